@@ -1,0 +1,80 @@
+version: "2"
+run:
+  allow-parallel-runners: true
+linters:
+  default: standard
+  enable: [bodyclose, copyloopvar, depguard, errorlint, misspell, nolintlint, revive, unconvert, unparam]
+  exclusions:
+    presets: [std-error-handling]
+  settings:
+    # The layers of docs/architecture.md.
+    depguard:
+      rules:
+        library:
+          files: ["$all", "!**/examples/**"]
+          deny:
+            - {pkg: sigs.k8s.io/controller-runtime, desc: importers choose their own framework}
+            - {pkg: github.com/prometheus, desc: metrics leave through the observer}
+            - {pkg: k8s.io/kubectl, desc: too heavy for an importer}
+            - {pkg: k8s.io/kubernetes, desc: not meant to be imported}
+        examples:
+          files: ["**/examples/**"]
+          deny:
+            - {pkg: github.com/bulkhead/bulkhead/internal, desc: examples use the public API only}
+        celconv:
+          files: ["${base-path}/celconv/**", "!$test"]
+          list-mode: lax
+          deny: [{pkg: github.com/bulkhead/bulkhead, desc: not a layer below celconv}]
+          allow:
+            - github.com/bulkhead/bulkhead/celconv
+        schemas:
+          files: ["${base-path}/schemas/**", "!$test"]
+          list-mode: lax
+          deny: [{pkg: github.com/bulkhead/bulkhead, desc: not a layer below schemas}]
+          allow:
+            - github.com/bulkhead/bulkhead/internal
+            - github.com/bulkhead/bulkhead/schemas
+        informer:
+          files: ["${base-path}/informer/**", "!$test"]
+          list-mode: lax
+          deny: [{pkg: github.com/bulkhead/bulkhead, desc: not a layer below informer}]
+          allow:
+            - github.com/bulkhead/bulkhead/internal
+            - github.com/bulkhead/bulkhead/informer
+        manifest:
+          files: ["${base-path}/manifest/**", "!$test"]
+          list-mode: lax
+          deny: [{pkg: github.com/bulkhead/bulkhead, desc: not a layer below manifest}]
+          allow:
+            - github.com/bulkhead/bulkhead/internal
+        diff:
+          files: ["${base-path}/diff/**", "!$test"]
+          list-mode: lax
+          deny: [{pkg: github.com/bulkhead/bulkhead, desc: not a layer below diff}]
+          allow:
+            - github.com/bulkhead/bulkhead/internal
+            - github.com/bulkhead/bulkhead/diff
+            - github.com/bulkhead/bulkhead/schemas
+        graph:
+          files: ["${base-path}/graph/**", "!$test"]
+          list-mode: lax
+          deny: [{pkg: github.com/bulkhead/bulkhead, desc: not a layer below graph}]
+          allow:
+            - github.com/bulkhead/bulkhead/internal
+            - github.com/bulkhead/bulkhead/graph
+            - github.com/bulkhead/bulkhead/celconv
+            - github.com/bulkhead/bulkhead/schemas
+        applyset:
+          files: ["${base-path}/applyset/**", "!$test"]
+          list-mode: lax
+          deny: [{pkg: github.com/bulkhead/bulkhead, desc: not a layer below applyset}]
+          allow:
+            - github.com/bulkhead/bulkhead/internal
+            - github.com/bulkhead/bulkhead/applyset
+            - github.com/bulkhead/bulkhead/diff
+            - github.com/bulkhead/bulkhead/schemas
+formatters:
+  enable: [gofmt, goimports]
+issues:
+  max-issues-per-linter: 0
+  max-same-issues: 0

@@ -1,0 +1,125 @@
+// Package controlplane starts a throwaway kube-apiserver and etcd on loopback,
+// with RBAC on. It never reads a kubeconfig.
+//
+// No controller manager runs: nothing collects garbage, finishes deleting a
+// Namespace or fills in a Deployment's status.
+package controlplane
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"time"
+
+	"k8s.io/client-go/rest"
+	"sigs.k8s.io/controller-runtime/pkg/envtest"
+)
+
+// Plane is a running control plane.
+type Plane struct {
+	// Admin has every right and no client-side rate limit.
+	Admin User
+	// Dir is a scratch folder that goes away with the plane.
+	Dir string
+
+	env   *envtest.Environment
+	leash *leash
+}
+
+// User is one identity on the plane.
+type User struct {
+	Name       string
+	Config     *rest.Config
+	Kubeconfig string // path of a file
+}
+
+// Options configure Start.
+type Options struct {
+	// Flags are added to kube-apiserver's, without their dashes.
+	Flags map[string]string
+}
+
+// Start runs the programs in the folder that KUBEBUILDER_ASSETS names.
+// They end with this process, however it ends.
+func Start(opts Options) (*Plane, error) {
+	assets := os.Getenv("KUBEBUILDER_ASSETS")
+	if assets == "" {
+		return nil, errors.New("no API server: run `make test`, or `export KUBEBUILDER_ASSETS=$(hack/control-plane)`, or pass -short")
+	}
+	dir, err := os.MkdirTemp("", "bulkhead-plane-")
+	if err != nil {
+		return nil, err
+	}
+	p := &Plane{Dir: dir}
+	if err := p.start(assets, opts); err != nil {
+		return nil, errors.Join(fmt.Errorf("control plane from %s: %w", assets, err), p.Stop())
+	}
+	return p, nil
+}
+
+func (p *Plane) start(assets string, opts Options) (err error) {
+	if p.leash, err = newLeash(p.Dir); err != nil {
+		return err
+	}
+	etcd := &envtest.Etcd{DataDir: filepath.Join(p.Dir, "etcd-data")}
+	if etcd.Path, err = p.leash.tie(filepath.Join(assets, "etcd")); err != nil {
+		return err
+	}
+	server := &envtest.APIServer{CertDir: p.Dir}
+	if server.Path, err = p.leash.tie(filepath.Join(assets, "kube-apiserver")); err != nil {
+		return err
+	}
+	args := server.Configure().
+		Set("advertise-address", "127.0.0.1").
+		Set("endpoint-reconciler-type", "none").
+		Set("service-cluster-ip-range", "10.96.0.0/16").
+		Set("shutdown-watch-termination-grace-period", "1s")
+	for flag, value := range opts.Flags {
+		args.Set(flag, value)
+	}
+	env := &envtest.Environment{
+		UseExistingCluster:       new(false),
+		ControlPlane:             envtest.ControlPlane{APIServer: server, Etcd: etcd},
+		ControlPlaneStartTimeout: 2 * time.Minute,
+		ControlPlaneStopTimeout:  time.Minute,
+	}
+	if _, err := env.Start(); err != nil {
+		return err
+	}
+	p.env = env
+	p.Admin, err = p.AddUser("admin", "system:masters")
+	return err
+}
+
+// AddUser returns a user who has no rights until a role is bound to it.
+func (p *Plane) AddUser(name string, groups ...string) (User, error) {
+	user, err := p.env.AddUser(envtest.User{Name: name, Groups: groups}, &rest.Config{QPS: -1})
+	if err != nil {
+		return User{}, err
+	}
+	kubeconfig, err := user.KubeConfig()
+	if err != nil {
+		return User{}, err
+	}
+	path := filepath.Join(p.Dir, name+".kubeconfig")
+	return User{Name: name, Config: user.Config(), Kubeconfig: path}, os.WriteFile(path, kubeconfig, 0o600)
+}
+
+// StopAPIServer stops kube-apiserver and leaves etcd running.
+func (p *Plane) StopAPIServer() error { return p.env.ControlPlane.APIServer.Stop() }
+
+// StartAPIServer starts kube-apiserver again, at the same address.
+func (p *Plane) StartAPIServer() error { return p.env.ControlPlane.APIServer.Start() }
+
+// Stop kills the programs and removes their data.
+func (p *Plane) Stop() error {
+	if p.leash != nil {
+		p.leash.drop()
+	}
+	if p.env != nil {
+		// The leash has killed them, so this only waits, and may fail to signal.
+		_ = p.env.Stop()
+	}
+	return os.RemoveAll(p.Dir)
+}
