@@ -1,0 +1,185 @@
+package informer
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/watch"
+	"k8s.io/client-go/tools/cache"
+)
+
+// WatchOptions say what one lease wants from its watch. All are optional.
+type WatchOptions struct {
+	// OnEvent hears of each change after the cache has it, starting with an
+	// Added for each object that is already there.
+	OnEvent func(Event)
+	// Handler is a client-go handler that hears the same. It always gets
+	// *unstructured.Unstructured, never a tombstone.
+	Handler cache.ResourceEventHandler
+	// OnHealth hears of each change of state or cause, in order with the
+	// events. A lease that joins a running watch first hears its present health.
+	OnHealth func(Health)
+	// Indexes serve [Lease.ByIndex]. The leases of a watch share an index by
+	// its name, so one name must mean one function. A function must be quick,
+	// leave its argument as it is, and take no lease.
+	Indexes map[string]func(*unstructured.Unstructured) []string
+	// Transform edits each object before it is stored, usually to drop fields.
+	// It cannot change the name, namespace, uid or resourceVersion. If it
+	// panics, the object is stored as it came. A lease with a Transform has a
+	// watch of its own.
+	Transform func(*unstructured.Unstructured)
+}
+
+func (o WatchOptions) validate() error {
+	for _, name := range slices.Sorted(maps.Keys(o.Indexes)) {
+		if o.Indexes[name] == nil {
+			return fmt.Errorf("index %q has no function", name)
+		}
+	}
+	return nil
+}
+
+// Event is one change to a cache. Its objects are shared and must not be changed.
+type Event struct {
+	// Type is watch.Added, watch.Modified or watch.Deleted.
+	Type watch.EventType
+	// Object is the new state, or for Deleted the last known one. Old is set for Modified only.
+	Object, Old *unstructured.Unstructured
+}
+
+// Lease is one user's hold on a watch. Its reads never block on the server,
+// and the caller owns what they return.
+type Lease struct {
+	watcher *watcher
+	queue   *queue
+	indexes map[string]*index
+
+	release    sync.Once
+	releasedAt time.Time
+	released   chan struct{}
+}
+
+// Release ends the lease, and the watch if no other lease holds it. It waits
+// neither for the server nor for a handler, so the event that is being
+// delivered may still arrive. It may be called again, and from a handler.
+func (l *Lease) Release() {
+	l.end(false)
+	l.queue.close()
+}
+
+func (l *Lease) end(farewell bool) {
+	l.release.Do(func() {
+		l.releasedAt = time.Now()
+		close(l.released)
+		l.watcher.detach(l, farewell)
+		l.watcher.registry.drop(l.watcher)
+	})
+}
+
+// Health returns the watch's present health.
+func (l *Lease) Health() Health {
+	l.watcher.mu.RLock()
+	defer l.watcher.mu.RUnlock()
+	return l.healthLocked()
+}
+
+func (l *Lease) healthLocked() Health {
+	h := l.watcher.health
+	select {
+	case <-l.released:
+		h.State, h.Cause, h.Err, h.Since = Failing, Stopped, errReleased, l.releasedAt
+	default:
+	}
+	return h
+}
+
+// WaitHealthy blocks until the watch is Healthy. If ctx ends or the watch is
+// stopped first, it returns an [*UnknownError] with the health at that time.
+func (l *Lease) WaitHealthy(ctx context.Context) error {
+	for {
+		l.watcher.mu.RLock()
+		h, changed := l.healthLocked(), l.watcher.changed
+		l.watcher.mu.RUnlock()
+		if h.State == Healthy {
+			return nil
+		}
+		if h.Cause == Stopped || ctx.Err() != nil {
+			return &UnknownError{Health: h}
+		}
+		select {
+		case <-changed:
+		case <-l.released:
+		case <-ctx.Done():
+		}
+	}
+}
+
+// Get has three answers: the object; an error for which apierrors.IsNotFound
+// holds, if the target has no such object; or an [*UnknownError].
+//
+// Not found speaks of the target only: the object may exist in a namespace or
+// with labels that the target leaves out.
+func (l *Lease) Get(namespace, name string) (*unstructured.Unstructured, error) {
+	w := l.watcher
+	w.mu.RLock()
+	if w.clusterScoped {
+		namespace = ""
+	}
+	h, o, resource := l.healthLocked(), w.objects[key{namespace, name}], w.resource
+	w.mu.RUnlock()
+	switch {
+	case o != nil && (h.State == Healthy || h.State == Stale):
+		return o.decode(), nil
+	case h.State == Healthy:
+		return nil, apierrors.NewNotFound(resource, name)
+	}
+	return nil, &UnknownError{Health: h}
+}
+
+// List returns every object, sorted by namespace and name, or an
+// [*UnknownError]. The list's resourceVersion is how far the cache had got at
+// that very read.
+func (l *Lease) List() (*unstructured.UnstructuredList, error) {
+	return l.list(func() []*object { return slices.Collect(maps.Values(l.watcher.objects)) })
+}
+
+// ByIndex is List for the objects that have a value in one of the lease's indexes.
+func (l *Lease) ByIndex(index, value string) (*unstructured.UnstructuredList, error) {
+	x := l.indexes[index]
+	if x == nil {
+		return nil, fmt.Errorf("watch of %s: the lease has no index %q", l.watcher.target, index)
+	}
+	return l.list(func() []*object {
+		objects := make([]*object, 0, len(x.members[value]))
+		for k := range x.members[value] {
+			objects = append(objects, l.watcher.objects[k])
+		}
+		return objects
+	})
+}
+
+func (l *Lease) list(pick func() []*object) (*unstructured.UnstructuredList, error) {
+	w := l.watcher
+	w.mu.RLock()
+	if h := l.healthLocked(); h.State != Healthy {
+		w.mu.RUnlock()
+		return nil, &UnknownError{Health: h}
+	}
+	objects, version := pick(), w.version
+	w.mu.RUnlock()
+
+	list := &unstructured.UnstructuredList{
+		Object: map[string]any{"apiVersion": "v1", "kind": "List", "metadata": map[string]any{"resourceVersion": version}},
+		Items:  make([]unstructured.Unstructured, len(objects)),
+	}
+	for i, o := range sorted(objects) {
+		list.Items[i] = *o.decode()
+	}
+	return list, nil
+}

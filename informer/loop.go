@@ -1,0 +1,224 @@
+package informer
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/watch"
+
+	"github.com/bulkhead/bulkhead/informer/internal/rawjson"
+)
+
+const (
+	// probation is how long a doubtful watch must stay open to count as
+	// healthy. The server accepts a watch first, and says only then that it
+	// cannot serve it.
+	probation = 250 * time.Millisecond
+	// lasting is how long a watch with no events must stay open to have worked.
+	lasting = 900 * time.Millisecond
+	// firstGrace is how long a watch that never synced may be unavailable before it is Failing.
+	firstGrace = time.Second
+)
+
+// A loop lists and watches for one watcher, and judges its health. It runs on one goroutine.
+type loop struct {
+	watcher *watcher
+	source  *source
+	// version is where a watch can go on from. Empty asks for a list.
+	version string
+	// listed is a list that waits for its watch to be accepted.
+	listed *snapshot
+	// fruitless counts the watches in a row that ended at once.
+	fruitless int
+
+	backoff backoff
+	delay   time.Duration // the last one
+	outage  time.Time     // when the first attempt of this outage failed
+}
+
+func newLoop(w *watcher) *loop { return &loop{watcher: w, backoff: backoff{}, delay: time.Second} }
+
+func (l *loop) run(ctx context.Context) {
+	defer l.watcher.setHealth(Failing, Stopped, errStopped)
+	for ctx.Err() == nil {
+		began := time.Now()
+		stream, err := l.connect(ctx)
+		if err == nil {
+			err = l.follow(stream)
+			began = time.Now()
+		}
+		if err != nil && ctx.Err() == nil {
+			l.recover(ctx, err, began)
+		}
+	}
+}
+
+// connect returns an open watch, after a list if one is needed.
+func (l *loop) connect(ctx context.Context) (*body, error) {
+	health := l.watcher.currentHealth()
+	if health.State == Failing {
+		if l.listed != nil {
+			// Lists worked and watches did not. Try the cheap one first.
+			stream, err := l.source.watch(ctx, l.version)
+			if err != nil {
+				return nil, err
+			}
+			stream.close()
+		}
+		l.version, l.listed = "", nil // too old to be called healthy while it catches up
+	}
+	if l.version == "" {
+		source, err := newSource(ctx, l.watcher, l.delay/2, l.fail)
+		if err != nil {
+			return nil, err
+		}
+		l.source = source
+		if l.listed, err = source.list(ctx, len(l.backoff) == 0); err != nil {
+			return nil, err
+		}
+		l.version = l.listed.version
+	}
+	stream, err := l.source.watch(ctx, l.version)
+	if err != nil {
+		return nil, err
+	}
+
+	trusted := l.listed != nil && l.fruitless < 2
+	if l.listed != nil {
+		l.watcher.replace(l.listed, trusted)
+		l.listed = nil
+	}
+	if l.watcher.currentHealth().State != Healthy {
+		l.watcher.planHealth(probation, Healthy, "", nil)
+	}
+	return stream, nil
+}
+
+// follow applies a watch's events until it ends. It returns nil for a routine end.
+func (l *loop) follow(stream *body) error {
+	defer stream.close()
+	opened, changed := time.Now(), false
+	decoder := json.NewDecoder(stream)
+	var err error
+	for err == nil {
+		var event struct {
+			Type   watch.EventType `json:"type"`
+			Object rawjson.Text    `json:"object"`
+		}
+		if err = decoder.Decode(&event); err != nil {
+			if _, garbled := errors.AsType[*json.SyntaxError](err); garbled {
+				l.version = ""
+			}
+		} else if err = l.apply(event.Type, event.Object); err != nil {
+			l.version = ""
+		} else if event.Type != watch.Bookmark {
+			changed = true
+		}
+	}
+
+	routine := err == io.EOF //nolint:errorlint // a wrapped EOF is a broken connection
+	// A watch that breaks again and again must not earn quick retries each time.
+	if open := time.Since(opened); open >= longestDelay || routine && open >= lasting || changed {
+		l.fruitless = 0
+		clear(l.backoff)
+	} else {
+		l.fruitless++
+	}
+	switch {
+	case !routine:
+		return fmt.Errorf("watch: %w", err)
+	case l.fruitless > 2:
+		return errors.New("watch: the server closes it at once")
+	}
+	return nil
+}
+
+func (l *loop) apply(kind watch.EventType, text rawjson.Text) error {
+	switch kind {
+	case watch.Added, watch.Modified, watch.Deleted:
+		o, err := l.source.object(text)
+		if err != nil {
+			return err
+		}
+		l.version = o.version
+		l.watcher.update(o, kind == watch.Deleted)
+	case watch.Bookmark:
+		if version := text.Field("metadata").Field("resourceVersion").String(); version != "" {
+			l.version = version
+			l.watcher.bookmark(version)
+		}
+	case watch.Error:
+		var status metav1.Status
+		if err := json.Unmarshal([]byte(text), &status); err != nil {
+			return fmt.Errorf("unreadable error event: %w", err)
+		}
+		return &apierrors.StatusError{ErrStatus: status}
+	default:
+		return fmt.Errorf("event of unknown type %q", kind)
+	}
+	return nil
+}
+
+// recover reports a failed attempt, and waits until the next is due.
+func (l *loop) recover(ctx context.Context, err error, began time.Time) {
+	w, cause := l.watcher, causeOf(err)
+	if cause == NotServed || expired(err) {
+		l.version, l.listed = "", nil
+	}
+	if apierrors.IsNotFound(err) && !w.target.Kind.Empty() {
+		w.registry.Forget(w.target.Kind.GroupKind())
+	}
+	var nudge chan struct{}
+	if meta.IsNoMatchError(err) {
+		nudge = w.nudge
+		defer w.registry.awaitKind(w)()
+	}
+	l.fail(err)
+
+	// Not at the first sign, which a new CRD gives too, and seldom afterwards.
+	if initializing(err) && l.source != nil && l.backoff[Unavailable]%8 == 3 && w.currentHealth().Cause != Conversion {
+		if err := l.source.diagnose(ctx); err != nil {
+			l.fail(err)
+		}
+	}
+	l.delay = l.backoff.next(err)
+	sleep(ctx, l.delay-time.Since(began), nudge)
+}
+
+// fail turns an error into health. A refusal is Failing at once; what may pass has a grace time.
+func (l *loop) fail(err error) {
+	w, cause := l.watcher, causeOf(err)
+	health := w.currentHealth()
+	if health.State == Healthy || l.outage.IsZero() {
+		l.outage = time.Now()
+	}
+	silent := errors.Is(err, errNoAnswer) || errors.Is(err, context.DeadlineExceeded)
+	if health.Cause == Conversion && cause == Unavailable && (silent || initializing(err)) {
+		cause, err = health.Cause, health.Err // the same fault, told less well
+	}
+	state, grace := Stale, w.registry.opts.Timeout
+	if health.State == Syncing {
+		state = Syncing
+		if !initializing(err) {
+			grace = min(grace, firstGrace)
+		}
+	}
+	// The kind has just appeared, and the server is starting its storage.
+	if health.Cause == NotServed && initializing(err) && cause == Unavailable && l.backoff[Unavailable] < 3 {
+		return
+	}
+	grace -= time.Since(l.outage)
+	if cause != Unavailable || silent || grace <= 0 || health.State == Failing {
+		w.setHealth(Failing, cause, err)
+		return
+	}
+	w.setHealth(state, cause, err)
+	w.planHealth(grace, Failing, cause, err)
+}

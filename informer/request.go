@@ -1,0 +1,101 @@
+package informer
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"sync"
+	"time"
+)
+
+// giveUp is how long past the timeout a request may stay unanswered. The
+// server's own limit is a minute, and its error says more than ours.
+const giveUp = 70 * time.Second
+
+// openPatiently sends a request and returns its body.
+//
+// A silent server is either slow, so that the request must be left to finish,
+// or stuck, so that only a new request would notice the repair. So each time
+// that timeout passes, slow is called and a second request goes out beside the
+// first, replacing the second before it. The earliest answer counts.
+func openPatiently(ctx context.Context, timeout time.Duration, send func(context.Context) (io.ReadCloser, error), slow func()) (*body, error) {
+	type answer struct {
+		body *body
+		err  error
+	}
+	var senders sync.WaitGroup
+	answers := make(chan answer)
+	var cancels []context.CancelFunc
+	var winner *body
+	start := func() {
+		ctx, cancel := context.WithCancel(ctx)
+		number := len(cancels)
+		cancels = append(cancels, cancel)
+		senders.Go(func() {
+			stream, err := send(ctx)
+			a := answer{&body{stream: stream, cancel: cancel, number: number}, err}
+			if ctx.Err() == nil {
+				select {
+				case answers <- a:
+					return
+				case <-ctx.Done():
+				}
+			}
+			a.body.close()
+		})
+	}
+	defer func() {
+		for number, cancel := range cancels {
+			if winner == nil || number != winner.number {
+				cancel()
+			}
+		}
+		senders.Wait()
+	}()
+
+	deadline := time.After(timeout + giveUp)
+	for start(); ; start() {
+		select {
+		case a := <-answers:
+			if a.err != nil {
+				return nil, a.err
+			}
+			winner = a.body
+			return winner, nil
+		case <-ctx.Done():
+			return nil, ctx.Err()
+		case <-deadline:
+			return nil, fmt.Errorf("%w in %v", errNoAnswer, timeout+giveUp)
+		case <-time.After(timeout):
+			slow()
+			if last := len(cancels) - 1; last > 0 {
+				cancels[last]()
+			}
+		}
+	}
+}
+
+// A body is the stream of an accepted request.
+type body struct {
+	stream io.ReadCloser
+	cancel context.CancelFunc
+	number int // among the requests that raced
+	// silence is how long one Read may wait.
+	silence time.Duration
+}
+
+func (b *body) Read(p []byte) (int, error) {
+	timer := time.AfterFunc(b.silence, b.cancel)
+	n, err := b.stream.Read(p)
+	if !timer.Stop() {
+		err = fmt.Errorf("%w in %v", errNoAnswer, b.silence)
+	}
+	return n, err
+}
+
+func (b *body) close() {
+	if b.stream != nil {
+		_ = b.stream.Close()
+	}
+	b.cancel()
+}

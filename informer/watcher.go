@@ -1,0 +1,265 @@
+package informer
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"runtime/debug"
+	"slices"
+	"sync"
+	"time"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+)
+
+// A watcher is the cache of one target, with its health and its leases.
+type watcher struct {
+	registry  *Registry
+	target    Target
+	transform func(*unstructured.Unstructured)
+	cancel    context.CancelFunc
+	// nudge cuts a back-off short.
+	nudge chan struct{}
+	// holders is guarded by the registry's lock.
+	holders int
+
+	// writing orders the writers of objects and indexes. Index functions run
+	// under it but not under mu, so that they hold up no reader.
+	writing sync.Mutex
+
+	mu       sync.RWMutex
+	objects  map[key]*object
+	version  string
+	resource schema.GroupResource
+	// clusterScoped makes Get ignore the namespace.
+	clusterScoped bool
+	indexes       map[string]*index
+	leases        map[*Lease]struct{}
+	health        Health
+	changed       chan struct{} // closed when health changes
+	planned       *time.Timer   // a change of health that is due unless another comes first
+}
+
+// A change takes one object from before (nil if it is new) to after. If the
+// object is gone, after is its last known state.
+type change struct {
+	before, after *object
+	gone, initial bool
+}
+
+func newWatcher(r *Registry, target Target, transform func(*unstructured.Unstructured)) *watcher {
+	return &watcher{
+		registry: r, target: target, transform: transform,
+		nudge:   make(chan struct{}, 1),
+		objects: map[key]*object{},
+		indexes: map[string]*index{},
+		leases:  map[*Lease]struct{}{},
+		health:  Health{Target: target, State: Syncing, Since: time.Now()},
+		changed: make(chan struct{}),
+	}
+}
+
+// attach gives a lease its indexes, and what it missed.
+func (w *watcher) attach(l *Lease, indexes map[string]func(*unstructured.Unstructured) []string) {
+	if len(indexes) > 0 {
+		w.writing.Lock()
+		defer w.writing.Unlock()
+	}
+	for name, extract := range indexes {
+		l.indexes[name] = w.holdIndex(name, extract)
+	}
+
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.leases[l] = struct{}{}
+	if l.queue.wantsEvents() {
+		for _, o := range sorted(slices.Collect(maps.Values(w.objects))) {
+			l.queue.pushChange(change{after: o, initial: true})
+		}
+	}
+	if w.health.State != Syncing || w.health.Cause != "" {
+		l.queue.pushHealth(w.health)
+	}
+}
+
+// holdIndex returns the named index, and builds it if need be. The caller holds w.writing.
+func (w *watcher) holdIndex(name string, extract func(*unstructured.Unstructured) []string) *index {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	x := w.indexes[name]
+	if x == nil {
+		w.mu.Unlock()
+		x = &index{name: name, extract: extract, values: map[key][]string{}, members: map[string]map[key]struct{}{}}
+		for k, o := range w.objects {
+			x.set(k, w.valuesOf(x, o))
+		}
+		w.mu.Lock()
+		w.indexes[name] = x
+	}
+	x.leases++
+	return x
+}
+
+// detach ends a lease's part in the watcher. With farewell, its handlers hear
+// that every object is gone.
+func (w *watcher) detach(l *Lease, farewell bool) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	delete(w.leases, l)
+	for name, x := range l.indexes {
+		if x.leases--; x.leases == 0 {
+			delete(w.indexes, name)
+		}
+	}
+	if farewell {
+		for _, o := range sorted(slices.Collect(maps.Values(w.objects))) {
+			l.queue.pushChange(change{before: o, after: o, gone: true})
+		}
+	}
+}
+
+// replace makes the cache equal to a list, and tells the handlers the difference.
+// With healthy, that state begins in the same step, so that they can read at once.
+func (w *watcher) replace(list *snapshot, healthy bool) {
+	w.writing.Lock()
+	defer w.writing.Unlock()
+	initial := w.currentHealth().LastSync.IsZero()
+	var changes []change
+	for k, old := range w.objects {
+		if list.objects[k] == nil {
+			changes = append(changes, change{before: old, after: old, gone: true})
+		}
+	}
+	for k, o := range list.objects {
+		if old := w.objects[k]; old == nil || !old.equal(o) {
+			changes = append(changes, change{before: old, after: o, initial: initial})
+		}
+	}
+	slices.SortFunc(changes, func(a, b change) int { return a.after.compare(b.after.key) })
+	w.commit(list.version, changes, func() {
+		w.resource, w.clusterScoped = list.resource, list.clusterScoped
+		if healthy {
+			w.setHealthLocked(Healthy, "", nil)
+		}
+	})
+}
+
+// update applies one watch event.
+func (w *watcher) update(o *object, gone bool) {
+	w.writing.Lock()
+	defer w.writing.Unlock()
+	var changes []change
+	if old := w.objects[o.key]; old != nil || !gone {
+		changes = append(changes, change{before: old, after: o, gone: gone})
+	}
+	w.commit(o.version, changes, func() {})
+}
+
+// commit applies changes and calls also in one step. The caller holds w.writing.
+func (w *watcher) commit(version string, changes []change, also func()) {
+	w.mu.RLock()
+	indexes := slices.Collect(maps.Values(w.indexes))
+	w.mu.RUnlock()
+	values := make([][]string, len(changes)*len(indexes))
+	for i, c := range changes {
+		for j, x := range indexes {
+			if !c.gone {
+				values[i*len(indexes)+j] = w.valuesOf(x, c.after)
+			}
+		}
+	}
+
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	for i, c := range changes {
+		if c.gone {
+			delete(w.objects, c.after.key)
+		} else {
+			w.objects[c.after.key] = c.after
+		}
+		for j, x := range indexes {
+			x.set(c.after.key, values[i*len(indexes)+j])
+		}
+		for l := range w.leases {
+			l.queue.pushChange(c)
+		}
+	}
+	w.version, w.health.LastSync = version, time.Now()
+	also()
+}
+
+// bookmark records that nothing has changed up to version.
+func (w *watcher) bookmark(version string) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.version, w.health.LastSync = version, time.Now()
+}
+
+func (w *watcher) currentHealth() Health {
+	w.mu.RLock()
+	defer w.mu.RUnlock()
+	return w.health
+}
+
+func (w *watcher) setHealth(state State, cause Cause, err error) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.setHealthLocked(state, cause, err)
+}
+
+// planHealth sets the health after a delay, unless it is set or planned again before.
+func (w *watcher) planHealth(delay time.Duration, state State, cause Cause, err error) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.unplanLocked()
+	var timer *time.Timer
+	timer = time.AfterFunc(delay, func() {
+		w.mu.Lock()
+		defer w.mu.Unlock()
+		if w.planned == timer {
+			w.setHealthLocked(state, cause, err)
+		}
+	})
+	w.planned = timer
+}
+
+func (w *watcher) unplanLocked() {
+	if w.planned != nil {
+		w.planned.Stop()
+		w.planned = nil
+	}
+}
+
+func (w *watcher) setHealthLocked(state State, cause Cause, err error) {
+	w.unplanLocked()
+	old := w.health
+	w.health.State, w.health.Cause, w.health.Err = state, cause, err
+	if state != old.State {
+		w.health.Since = time.Now()
+	} else if cause == old.Cause {
+		return
+	}
+	close(w.changed)
+	w.changed = make(chan struct{})
+	if cause != Stopped {
+		for l := range w.leases {
+			l.queue.pushHealth(w.health)
+		}
+	}
+}
+
+// guard runs a user's function, and reports a panic in it.
+func (w *watcher) guard(what string, f func()) {
+	defer func() {
+		if p := recover(); p != nil {
+			w.registry.report(fmt.Errorf("watch of %s: %s panicked: %v\n%s", w.target, what, p, debug.Stack()))
+		}
+	}()
+	f()
+}
+
+func sorted(objects []*object) []*object {
+	slices.SortFunc(objects, func(a, b *object) int { return a.compare(b.key) })
+	return objects
+}
