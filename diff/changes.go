@@ -1,0 +1,210 @@
+package diff
+
+import (
+	"maps"
+	"slices"
+
+	"github.com/bulkhead/bulkhead/diff/internal/server"
+	"github.com/bulkhead/bulkhead/internal/fieldpath"
+	"github.com/bulkhead/bulkhead/internal/redact"
+	"github.com/bulkhead/bulkhead/schemas"
+)
+
+// A comparison finds where the applied object, as the server would store it, differs from live.
+type comparison struct {
+	input
+	applied        map[string]any
+	ignoreManagers []string
+	secrets        *redact.Values // nil if there are none
+	result         Result
+}
+
+func (c *comparison) compare(at *place, applied, live any) {
+	if at.ignored() || identical(applied, live) {
+		return
+	}
+	if reason := misfit(applied, at.schema); reason != "" {
+		c.report(at, Change{Op: opOf(applied, live), Old: live, New: applied, Reason: reason})
+		return
+	}
+	appliedFields, appliedIsMap := applied.(map[string]any)
+	liveFields, liveIsMap := live.(map[string]any)
+	appliedItems, appliedIsList := applied.([]any)
+	liveItems, liveIsList := live.([]any)
+	switch {
+	case at.native() && at.is(schemas.Any) && at.schema.Fields == nil:
+		// Raw JSON in a built-in kind is kept to the letter.
+	case appliedIsMap && liveIsMap:
+		c.compareFields(at, appliedFields, liveFields)
+		return
+	case appliedIsMap && isEmpty(live), liveIsMap && isEmpty(applied):
+		if !at.presenceMatters() {
+			c.compareFields(at, appliedFields, liveFields)
+			return
+		}
+	case (appliedIsList || applied == nil) && (liveIsList || live == nil):
+		c.compareItems(at, appliedItems, liveItems)
+		return
+	case sameScalar(applied, live, at.schema):
+		return
+	}
+	c.report(at, Change{Op: opOf(applied, live), Old: live, New: applied, Reason: at.doubt(applied, live)})
+}
+
+func (c *comparison) compareFields(at *place, applied, live map[string]any) {
+	if at.atomicMap(live) {
+		at.enterAtomic()
+	}
+	var object server.Struct
+	if at.native() && at.schema.Name != "" {
+		object = server.Struct{Type: at.schema.Name, Field: at.step.Name, Applied: applied, Live: live, Kind: c.kind.Kind, Root: c.applied}
+		applied = object.Amended()
+	}
+	for _, name := range namesOf(applied, live) {
+		value, isApplied := applied[name]
+		current, isLive := live[name]
+		if isApplied == isLive && identical(value, current) {
+			continue
+		}
+		child := at.field(name)
+		switch {
+		case child.schema == nil && at.schema != nil && !isLive:
+			// The server prunes a custom struct that has no fields, and refuses anything else.
+			if at.native() || len(at.schema.Fields) > 0 {
+				c.report(child, Change{Op: Add, New: value, Reason: "the schema has no such field"})
+			}
+		case at.is(schemas.Map) && child.native() && isApplied != isLive:
+			// In a Go map, a key with a zero value is still a key.
+			if isApplied && value == nil {
+				value = zeroOf(child.schema)
+			}
+			c.report(child, Change{Op: opOf(value, current), Old: current, New: value, Reason: misfit(value, child.schema)})
+		default:
+			if isLive && child.takesDefault(value, isApplied) && at.declares(name) {
+				if fallback := object.Default(name); fallback != nil {
+					value = fallback
+				} else if child.schema.Default != nil {
+					value = child.schema.Default
+				}
+			}
+			c.compare(child, value, current)
+		}
+	}
+}
+
+func (c *comparison) compareItems(at *place, applied, live []any) {
+	if keys, granular := at.listKeys(); granular {
+		c.compareKeyedItems(at, applied, live, keys)
+		return
+	}
+	at.enterAtomic()
+	switch {
+	case len(applied) == 0 && len(live) == 0:
+	case len(applied) == 0:
+		c.report(at, Change{Op: Remove, Old: live, Reason: at.doubt(nil, live)})
+	case len(live) == 0:
+		c.report(at, Change{Op: Add, New: applied})
+	default:
+		for i := range max(len(applied), len(live)) {
+			it := item{index: i, wantIndex: i}
+			if i < len(applied) {
+				it.applied = applied[i]
+			}
+			if i < len(live) {
+				it.live = live[i]
+			}
+			switch child := at.item(it, nil, false); {
+			case i >= len(live):
+				c.report(child, Change{Op: Add, New: it.applied})
+			case i >= len(applied):
+				c.report(child, Change{Op: Remove, Old: it.live, Reason: child.doubt(nil, it.live)})
+			default:
+				c.compare(child, it.applied, it.live)
+			}
+		}
+	}
+}
+
+func (c *comparison) compareKeyedItems(at *place, applied, live []any, keys []string) {
+	wantItems, _ := at.want.([]any)
+	wantIndex := map[string]int{}
+	for i, id := range at.wantedIDs(wantItems, keys) {
+		wantIndex[id] = i + 1
+	}
+	liveIDs := at.itemIDs(live, keys)
+	unpaired := map[string][]int{}
+	for i, id := range liveIDs {
+		unpaired[id] = append(unpaired[id], i)
+	}
+
+	var order []int // of the live items that stay
+	names := make([]fieldpath.Element, len(live))
+	seen := map[string]bool{}
+	for i, value := range applied {
+		it := item{id: itemID(value, keys, at.elem()), index: i, applied: value}
+		it.wantIndex = wantIndex[it.id] - 1
+		stored := itemID(withoutZeroKeys(value, keys, at.elem()), keys, at.elem())
+		if len(unpaired[stored]) == 0 {
+			change := Change{Op: Add, New: value}
+			if seen[stored] {
+				change.Reason = "the list has this key twice"
+			}
+			c.report(at.item(it, keys, true), change)
+		} else {
+			pair := unpaired[stored][0]
+			unpaired[stored], it.live = unpaired[stored][1:], live[pair]
+			if child := at.item(it, keys, true); !child.ignored() {
+				order, names[pair] = append(order, pair), child.step
+				c.compare(child, value, it.live)
+			}
+		}
+		seen[stored] = true
+	}
+	for i, id := range liveIDs {
+		if slices.Contains(unpaired[id], i) {
+			c.report(at.item(item{id: id, index: i, wantIndex: -1, live: live[i]}, keys, true), Change{Op: Remove, Old: live[i]})
+		}
+	}
+	if !slices.IsSorted(order) {
+		c.report(at, Change{Op: Reorder, Old: itemNames(names, slices.Sorted(slices.Values(order))), New: itemNames(names, order)})
+	}
+}
+
+// withoutZeroKeys returns an item's keys as a Go type would leave them to its defaults.
+func withoutZeroKeys(value any, keys []string, elem *schemas.Schema) any {
+	fields, ok := value.(map[string]any)
+	if !ok || len(keys) == 0 || elem == nil || elem.Storage == schemas.Verbatim {
+		return value
+	}
+	kept := make(map[string]any, len(keys))
+	for _, key := range keys {
+		if fields[key] != "" {
+			kept[key] = fields[key]
+		}
+	}
+	return kept
+}
+
+func namesOf(a, b map[string]any) []string {
+	names := slices.AppendSeq(make([]string, 0, len(a)+len(b)), maps.Keys(a))
+	return sortedSet(slices.AppendSeq(names, maps.Keys(b)))
+}
+
+func opOf(applied, live any) Op {
+	switch {
+	case live == nil:
+		return Add
+	case applied == nil:
+		return Remove
+	}
+	return Replace
+}
+
+func itemNames(steps []fieldpath.Element, order []int) []any {
+	names := make([]any, len(order))
+	for i, index := range order {
+		name := fieldpath.Path{steps[index]}.String()
+		names[i] = name[1 : len(name)-1]
+	}
+	return names
+}

@@ -1,0 +1,113 @@
+package diff
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"reflect"
+
+	"k8s.io/apimachinery/pkg/runtime"
+
+	"github.com/bulkhead/bulkhead/diff/internal/server"
+	"github.com/bulkhead/bulkhead/internal/fieldpath"
+	"github.com/bulkhead/bulkhead/schemas"
+)
+
+// Options configure Compare.
+//
+// Paths are spelled like spec.replicas, metadata.annotations["a.b/c"],
+// spec.ports[0], spec.ports[port=80,protocol=TCP] or spec.containers[*].image.
+// They cover everything beneath them, and their indexes count in desired.
+type Options struct {
+	// Manager is the field manager that would apply. Without it, or without
+	// managedFields in live, a field that desired leaves out is never a change.
+	Manager string
+	// Kind describes the objects. Built-in kinds are found without it.
+	Kind *schemas.Kind
+	// IgnorePaths are left out of the result.
+	IgnorePaths []string
+	// IgnoreManagers names field managers whose fields are left out of the result.
+	IgnoreManagers []string
+	// MaskPaths hold secret values, in desired and at the matching place in live.
+	// The data of a Secret is masked without them.
+	MaskPaths []string
+	// Subresource is "" or "status", which compares only status, as applied
+	// through that subresource.
+	Subresource string
+}
+
+// Compare reports what a forced server-side apply of desired would change in
+// live. Both may be typed or unstructured, and must be of one kind and version.
+// If live is nil, all of desired is added.
+//
+// An error means that the arguments cannot be compared at all. A field that the
+// server would refuse for its name or type is an unsure Change.
+func Compare(desired, live runtime.Object, opts Options) (Result, error) {
+	if opts.Subresource != "" && opts.Subresource != "status" {
+		return Result{}, fmt.Errorf(`subresource %q: want "status" or none`, opts.Subresource)
+	}
+	ignores, ignoreErr := parsePaths("IgnorePaths", opts.IgnorePaths)
+	masks, maskErr := parsePaths("MaskPaths", opts.MaskPaths)
+	if err := errors.Join(ignoreErr, maskErr); err != nil {
+		return Result{}, err
+	}
+	in, err := readInput(desired, live, opts)
+	if err != nil {
+		return Result{}, err
+	}
+	c := &comparison{input: in, ignoreManagers: opts.IgnoreManagers}
+	root := &place{shape: shape{schema: in.schema, owners: in.owners, root: true}, want: in.desired, ignores: ignores}
+	root.masks = c.secretPaths(masks)
+
+	if in.live == nil {
+		for _, name := range namesOf(in.desired, nil) {
+			if value := in.desired[name]; !isEmpty(value) {
+				c.report(root.field(name), Change{Op: Add, New: value})
+			}
+		}
+	} else {
+		c.applied = server.Convert(in.kind, mergeFields(in.desired, in.live, root.shape))
+		c.compareFields(root, c.applied, in.live)
+		if in.otherVersion != "" {
+			c.doubtRenamedFields(root, in.live)
+		}
+	}
+	if opts.Manager != "" && in.live != nil {
+		c.compareOwnership(root, in.desired)
+	}
+	return c.result, nil
+}
+
+func parsePaths(option string, texts []string) ([]fieldpath.Path, error) {
+	var paths []fieldpath.Path
+	for i, text := range texts {
+		path, err := fieldpath.Parse(text)
+		if err != nil {
+			return nil, fmt.Errorf("%s[%d]: %w", option, i, err)
+		}
+		paths = append(paths, path)
+	}
+	return paths, nil
+}
+
+// Equal reports whether two values have the same JSON, taking null, absent, an
+// empty list and an empty map to be the same. Label selectors and well-known
+// marker structs, such as emptyDir: {}, differ from absence even when empty.
+// It is symmetric and uses no schema. Values that have no JSON form are
+// compared with reflect.DeepEqual.
+func Equal(a, b any) bool {
+	left, leftErr := toJSON(a)
+	right, rightErr := toJSON(b)
+	if leftErr != nil || rightErr != nil {
+		return reflect.DeepEqual(a, b)
+	}
+	var c comparison
+	c.compare(&place{}, left, right)
+	return len(c.result.Changes) == 0
+}
+
+func cloneFields(fields map[string]any) map[string]any {
+	out := make(map[string]any, len(fields))
+	maps.Copy(out, fields)
+	return out
+}
