@@ -1,0 +1,39 @@
+// Package clustertest runs a controller against a Kubernetes cluster in memory,
+// and breaks that cluster, or a real one, in one line.
+//
+// [New] needs only Go: it opens no socket and starts no goroutine. Its
+// [Cluster.Config] serves client-go and controller-runtime unchanged. It has the
+// stable built-in kinds and any CRD that is applied; server-side apply through
+// apimachinery's field manager; every kind of patch; uid, resourceVersion and
+// generation; the status subresource; finalizers, preconditions and dry run;
+// selectors, paging and watches; discovery and OpenAPI v3. Custom resources are
+// pruned, defaulted and validated, CEL rules included. [Wrap] gives the same
+// helpers and faults for a real server.
+//
+// # What it does not do
+//
+// No controller runs: no Pod appears, no status is written, and owner references
+// delete nothing. Use [Cluster.SetStatus] to play their part. Only a deleted
+// Namespace or CRD takes its objects with it. There is no authorization and no
+// admission. Built-in kinds get only their most used defaults, and are validated
+// only for types, metadata and the commonest immutable fields.
+//
+// A request that it cannot serve as a real server would is answered with 501 and
+// "clustertest does not support": subresources other than status, conversion
+// webhooks, access reviews, tables, OpenAPI v2, and foreground or orphan deletion
+// of an object with dependents. docs/testing.md has the details.
+//
+// # Naming kinds and objects
+//
+// A kind is named as for kubectl, in any case: "Deployment", "deployments", or
+// with its group where that is ambiguous, "Database.example.com". It must be
+// served. An object is "namespace/name", or just "name" if it is in the default
+// namespace or in none.
+//
+// # Concurrency, ownership and failure
+//
+// A Cluster is safe for concurrent use, and works inside a testing/synctest
+// bubble. The caller owns the objects and configs that it returns. A helper that
+// fails calls its [Reporter]'s Fatal, so in a test call helpers from the test's
+// own goroutine.
+package clustertest

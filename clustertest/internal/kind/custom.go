@@ -1,0 +1,166 @@
+package kind
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+
+	extv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/managedfields"
+	"k8s.io/apimachinery/pkg/util/validation/field"
+	"k8s.io/kube-openapi/pkg/validation/spec"
+)
+
+// FromCRD returns the versions that a CRD serves, or why it is invalid.
+func FromCRD(obj *object) ([]*Kind, error) {
+	crd := view[extv1.CustomResourceDefinition](obj)
+	if errs := checkCRD(crd); len(errs) > 0 {
+		return nil, apierrors.NewInvalid(obj.GroupVersionKind().GroupKind(), crd.Name, errs)
+	}
+	names, versions := crd.Spec.Names, map[schema.GroupVersionKind]*extv1.JSONSchemaProps{}
+	types := sync.OnceValues(func() (managedfields.TypeConverter, error) { return typeConverter(versions) })
+	var kinds []*Kind
+	for i, version := range crd.Spec.Versions {
+		k := &Kind{
+			GroupVersionKind: schema.GroupVersionKind{Group: crd.Spec.Group, Version: version.Name, Kind: names.Kind},
+			Resource:         names.Plural, Singular: names.Singular, ListKind: names.ListKind, ShortNames: names.ShortNames,
+			Namespaced: crd.Spec.Scope == extv1.NamespaceScoped, Custom: true, HasGeneration: true,
+			HasStatus:    version.Subresources != nil && version.Subresources.Status != nil,
+			NeedsWebhook: !version.Storage && crd.Spec.Conversion.Strategy == extv1.WebhookConverter,
+			Selectable:   []string{"metadata.name"}, types: types,
+		}
+		if k.Namespaced {
+			k.Selectable = append(k.Selectable, "metadata.namespace")
+		}
+		for _, selectable := range version.SelectableFields {
+			k.Selectable = append(k.Selectable, strings.TrimPrefix(selectable.JSONPath, "."))
+		}
+		versions[k.GroupVersionKind] = version.Schema.OpenAPIV3Schema
+		var err error
+		if k.schema, err = resourceSchema(k.GroupVersionKind, version.Schema.OpenAPIV3Schema); err == nil {
+			k.rules, err = compileRules(k.schema)
+		}
+		if err != nil {
+			path := field.NewPath("spec", "versions").Index(i).Child("schema")
+			return nil, apierrors.NewInvalid(obj.GroupVersionKind().GroupKind(), crd.Name, field.ErrorList{field.Invalid(path, field.OmitValueType{}, err.Error())})
+		}
+		if version.Served {
+			kinds = append(kinds, k)
+		}
+	}
+	return kinds, nil
+}
+
+func checkCRD(crd *extv1.CustomResourceDefinition) (errs field.ErrorList) {
+	path, resource := field.NewPath("spec"), schema.GroupResource{Group: crd.Spec.Group, Resource: crd.Spec.Names.Plural}
+	if crd.Name != resource.String() {
+		errs = append(errs, field.Invalid(field.NewPath("metadata", "name"), crd.Name, `must be spec.names.plural+"."+spec.group`))
+	}
+	if !strings.Contains(crd.Spec.Group, ".") {
+		errs = append(errs, field.Invalid(path.Child("group"), crd.Spec.Group, "should be a domain with at least one dot"))
+	}
+	if strings.Contains(resource.Resource, ".") || slices.ContainsFunc(Builtin(), func(k *Kind) bool { return k.GroupResource() == resource }) {
+		errs = append(errs, field.Invalid(path.Child("names", "plural"), resource.Resource, "must have no dot, and not name a built-in resource"))
+	}
+	if crd.Spec.Names.Kind == "" {
+		errs = append(errs, field.Required(path.Child("names", "kind"), ""))
+	}
+	if scopes := []extv1.ResourceScope{extv1.ClusterScoped, extv1.NamespaceScoped}; !slices.Contains(scopes, crd.Spec.Scope) {
+		errs = append(errs, field.NotSupported(path.Child("scope"), crd.Spec.Scope, scopes))
+	}
+	stored := 0
+	for i, version := range crd.Spec.Versions {
+		if version.Storage {
+			stored++
+		}
+		if version.Name == "" {
+			errs = append(errs, field.Required(path.Child("versions").Index(i).Child("name"), ""))
+		}
+		if version.Schema == nil || version.Schema.OpenAPIV3Schema == nil {
+			errs = append(errs, field.Required(path.Child("versions").Index(i).Child("schema", "openAPIV3Schema"), ""))
+		}
+	}
+	if stored != 1 {
+		errs = append(errs, field.Invalid(path.Child("versions"), field.OmitValueType{}, "must have exactly one version marked as storage version"))
+	}
+	return errs
+}
+
+// Established returns a copy of a CRD with the status that says that it is served.
+func Established(obj *object) *object {
+	obj = obj.DeepCopy()
+	edit(obj, func(crd *extv1.CustomResourceDefinition) {
+		crd.Status.AcceptedNames = crd.Spec.Names
+		for _, version := range crd.Spec.Versions {
+			if version.Storage && !slices.Contains(crd.Status.StoredVersions, version.Name) {
+				crd.Status.StoredVersions = append(crd.Status.StoredVersions, version.Name)
+			}
+		}
+		if len(crd.Status.Conditions) == 0 {
+			crd.Status.Conditions = []extv1.CustomResourceDefinitionCondition{
+				{Type: extv1.NamesAccepted, Status: extv1.ConditionTrue, LastTransitionTime: metav1.Now(), Reason: "NoConflicts", Message: "no conflicts found"},
+				{Type: extv1.Established, Status: extv1.ConditionTrue, LastTransitionTime: metav1.Now(), Reason: "InitialNamesAccepted", Message: "the initial names have been accepted"},
+			}
+		}
+	})
+	return obj
+}
+
+// conform prunes and defaults a value of a custom resource, and notes the unknown fields.
+func conform(value any, s *spec.Schema, path string, unknown *[]string) {
+	switch value := value.(type) {
+	case []any:
+		if s.Items != nil && s.Items.Schema != nil {
+			for i, item := range value {
+				conform(item, s.Items.Schema, fmt.Sprintf("%s[%d]", path, i), unknown)
+			}
+		}
+	case map[string]any:
+		for name, property := range s.Properties {
+			if current, set := value[name]; property.Default != nil && (!set || current == nil && !property.Nullable) {
+				value[name] = runtime.DeepCopyJSONValue(property.Default)
+			}
+		}
+		open := flag(s, "x-kubernetes-preserve-unknown-fields") || s.AdditionalProperties != nil
+		for _, name := range slices.Sorted(maps.Keys(value)) {
+			child := strings.TrimPrefix(path+"."+name, ".")
+			switch property := property(s, name); {
+			case isResource(s) && (name == "apiVersion" || name == "kind" || name == "metadata"):
+			case property == nil && !open:
+				*unknown = append(*unknown, fmt.Sprintf("unknown field %q", child))
+				delete(value, name)
+			case property == nil:
+			case value[name] == nil && !property.Nullable:
+				delete(value, name)
+			default:
+				conform(value[name], property, child, unknown)
+			}
+		}
+	}
+}
+
+// property is the schema of a field or of a map's value, or nil.
+func property(s *spec.Schema, name string) *spec.Schema {
+	if named, ok := s.Properties[name]; ok {
+		return &named
+	}
+	if s.AdditionalProperties != nil {
+		return s.AdditionalProperties.Schema
+	}
+	return nil
+}
+
+func flag(s *spec.Schema, name string) bool {
+	set, _ := s.Extensions.GetBool(name)
+	return set
+}
+
+func isResource(s *spec.Schema) bool {
+	return flag(s, "x-kubernetes-embedded-resource") || s.Extensions[kindExtension] != nil
+}

@@ -1,0 +1,177 @@
+// Package kind knows what the API server does to objects of one kind: how it
+// decodes, defaults, merges and validates them. A Kind is immutable.
+package kind
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"path"
+	"reflect"
+	"strings"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/fields"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/json"
+	"k8s.io/apimachinery/pkg/util/managedfields"
+	"k8s.io/kube-openapi/pkg/validation/spec"
+	kjson "sigs.k8s.io/json"
+)
+
+type object = unstructured.Unstructured
+
+// Kind is one served version of a kind.
+type Kind struct {
+	schema.GroupVersionKind
+	Resource, Singular, ListKind string
+	ShortNames                   []string
+	Selectable                   []string // by field selectors
+
+	Namespaced, HasStatus, HasGeneration bool
+	ReturnsDeleted                       bool // a delete answers with the object, not a Status
+	Custom                               bool
+	NeedsWebhook                         bool
+
+	goType reflect.Type // of a built-in kind
+	schema *spec.Schema // of a custom kind
+	rules  rules
+	types  func() (managedfields.TypeConverter, error)
+}
+
+// Namespaces is the resource of Namespace objects.
+func Namespaces() schema.GroupResource { return schema.GroupResource{Resource: "namespaces"} }
+
+// Definitions is the resource of CRDs.
+func Definitions() schema.GroupResource {
+	return schema.GroupResource{Group: "apiextensions.k8s.io", Resource: "customresourcedefinitions"}
+}
+
+// GroupResource is the same for all versions of the kind.
+func (k *Kind) GroupResource() schema.GroupResource {
+	return schema.GroupResource{Group: k.Group, Resource: k.Resource}
+}
+
+// Path is the URL path of the kind's group version, with no leading slash.
+func (k *Kind) Path() string {
+	if k.Group == "" {
+		return path.Join("api", k.Version)
+	}
+	return path.Join("apis", k.Group, k.Version)
+}
+
+// Typed returns a pointer to a new value of a built-in kind's Go type.
+func (k *Kind) Typed() any { return reflect.New(k.goType).Interface() }
+
+// New returns an empty object.
+func (k *Kind) New() *object {
+	obj := &object{}
+	if !k.Custom {
+		obj.Object, _ = runtime.DefaultUnstructuredConverter.ToUnstructured(k.Typed()) // a zero value always converts
+	}
+	obj.SetGroupVersionKind(k.GroupVersionKind)
+	return obj
+}
+
+// Read returns a copy of a stored object, in this version and with today's defaults.
+func (k *Kind) Read(stored *object) *object {
+	obj := stored.DeepCopy()
+	if k.Custom {
+		obj.SetGroupVersionKind(k.GroupVersionKind)
+		conform(obj.Object, k.schema, "", new([]string))
+	}
+	return obj
+}
+
+// Decode reads an object, drops unknown fields (or refuses them, if strict), and sets defaults.
+func (k *Kind) Decode(data []byte, strict bool) (*object, error) {
+	obj := &object{}
+	var unknown []string
+	var err error
+	if k.Custom {
+		unknown, err = k.decodeCustom(data, obj)
+	} else {
+		obj.Object, unknown, err = through(k.Typed(), data)
+	}
+	switch {
+	case err != nil:
+		return nil, err
+	case strict && len(unknown) > 0:
+		return nil, errors.New("strict decoding error: " + strings.Join(unknown, ", "))
+	case !k.Custom && obj.GetKind() == "" && obj.GetAPIVersion() == "":
+		obj.SetGroupVersionKind(k.GroupVersionKind)
+	case obj.GroupVersionKind() != k.GroupVersionKind:
+		return nil, fmt.Errorf("the body is of apiVersion %q and kind %q", obj.GetAPIVersion(), obj.GetKind())
+	}
+	k.Default(obj)
+	return obj, nil
+}
+
+func (k *Kind) decodeCustom(data []byte, obj *object) (unknown []string, err error) {
+	if err := json.Unmarshal(data, &obj.Object); err != nil {
+		return nil, err
+	}
+	if obj.Object == nil {
+		return nil, errors.New("the body is null")
+	}
+	metadata, _ := json.Marshal(obj.Object["metadata"]) // it came from JSON
+	if obj.Object["metadata"], unknown, err = through(&metav1.ObjectMeta{}, metadata); err != nil {
+		return nil, err
+	}
+	conform(obj.Object, k.schema, "", &unknown)
+	return unknown, nil
+}
+
+// through passes JSON through a Go type, which respells values and drops empty and unknown ones.
+func through(typed any, data []byte) (fields map[string]any, unknown []string, err error) {
+	strictErrs, err := kjson.UnmarshalStrict(data, typed)
+	if err != nil {
+		return nil, nil, err
+	}
+	for _, err := range strictErrs {
+		unknown = append(unknown, err.Error())
+	}
+	fields, err = runtime.DefaultUnstructuredConverter.ToUnstructured(typed)
+	return fields, unknown, err
+}
+
+// Generation is the generation that obj has as the successor of live.
+func (k *Kind) Generation(live, obj *object) int64 {
+	counted := func(o *object) map[string]any {
+		fields := maps.Clone(o.Object)
+		delete(fields, "metadata")
+		if k.HasStatus {
+			delete(fields, "status")
+		}
+		if k.is("Deployment") { // they are copied to its ReplicaSets
+			fields["metadata"] = o.GetAnnotations()
+		}
+		return fields
+	}
+	if k.HasGeneration && !reflect.DeepEqual(counted(live), counted(obj)) {
+		return live.GetGeneration() + 1
+	}
+	return live.GetGeneration()
+}
+
+// Fields returns what field selectors match.
+func (k *Kind) Fields(obj *object) fields.Set {
+	set := fields.Set{}
+	for _, name := range k.Selectable {
+		if value := at(obj, name); value != nil {
+			set[name] = fmt.Sprint(value)
+		}
+	}
+	return set
+}
+
+// is reports whether k is the built-in kind of that name.
+func (k *Kind) is(name string) bool { return !k.Custom && k.Kind == name }
+
+// at returns the value at a dotted path, or nil.
+func at(obj *object, path string) any {
+	value, _, _ := unstructured.NestedFieldNoCopy(obj.Object, strings.Split(path, ".")...)
+	return value
+}

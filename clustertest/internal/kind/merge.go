@@ -1,0 +1,127 @@
+package kind
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/json"
+	"k8s.io/apimachinery/pkg/util/managedfields"
+)
+
+// Apply merges an applied configuration into live, which may be nil.
+func (k *Kind) Apply(live, patch *object, subresource, manager string, force bool) (*object, error) {
+	types, fieldManager, err := k.fieldManager(subresource)
+	if err != nil {
+		return nil, err
+	}
+	// Cutting the patch down to what this endpoint writes keeps the rest from
+	// being owned. The part that goes must still be well typed.
+	kept := k.confine(&object{}, patch, subresource)
+	if k.HasStatus && patch.GroupVersionKind() == k.GroupVersionKind {
+		if _, err := types.ObjectToTyped(patch); err != nil {
+			return nil, fmt.Errorf("failed to create typed patch object (%s/%s; %s): %w", patch.GetNamespace(), patch.GetName(), k.GroupVersionKind, err)
+		}
+	}
+	merged, err := fieldManager.Apply(k.orNew(live), kept, manager, force)
+	if err != nil {
+		return nil, err
+	}
+	data, err := json.Marshal(merged.(*object).Object)
+	if err != nil {
+		return nil, err
+	}
+	obj, err := k.Decode(data, false)
+	if err != nil {
+		return nil, fmt.Errorf("failed to convert new object (%s/%s; %s) to proper version: %w", patch.GetNamespace(), patch.GetName(), k.GroupVersionKind, err)
+	}
+	result := k.confine(k.orNew(live), obj, subresource)
+	result.SetManagedFields(obj.GetManagedFields())
+	return result, nil
+}
+
+// Update returns what replacing live, which may be nil, with obj would store.
+func (k *Kind) Update(live, obj *object, subresource, manager string) *object {
+	obj = k.confine(k.orNew(live), obj, subresource)
+	if _, fieldManager, err := k.fieldManager(subresource); err == nil {
+		// Like the server, leave it to validation to refuse an object that fits no schema.
+		if tracked, err := fieldManager.Update(k.orNew(live), obj.DeepCopy(), manager); err == nil {
+			return tracked.(*object)
+		}
+	}
+	obj.SetManagedFields(k.orNew(live).GetManagedFields())
+	return obj
+}
+
+// confine returns base with those parts of obj that the endpoint may write.
+func (k *Kind) confine(base, obj *object, subresource string) *object {
+	if !k.HasStatus {
+		return obj
+	}
+	if subresource == "" {
+		return withStatusOf(base, obj)
+	}
+	result := withStatusOf(obj, base.DeepCopy())
+	result.SetGroupVersionKind(obj.GroupVersionKind())
+	result.SetName(obj.GetName())
+	result.SetNamespace(obj.GetNamespace())
+	result.SetResourceVersion(obj.GetResourceVersion())
+	if !k.Custom { // the status endpoint of a custom resource ignores the uid of a patch
+		result.SetUID(obj.GetUID())
+	}
+	return result
+}
+
+func withStatusOf(source, obj *object) *object {
+	result := &object{Object: map[string]any{}}
+	maps.Copy(result.Object, obj.Object)
+	delete(result.Object, "status")
+	if status, ok := source.Object["status"]; ok {
+		result.Object["status"] = status
+	}
+	return result
+}
+
+// orNew returns a copy, since the field manager changes its arguments.
+func (k *Kind) orNew(live *object) *object {
+	if live == nil {
+		return k.New()
+	}
+	return live.DeepCopy()
+}
+
+func (k *Kind) fieldManager(subresource string) (managedfields.TypeConverter, *managedfields.FieldManager, error) {
+	types, err := k.types()
+	if err != nil {
+		return nil, nil, err
+	}
+	s := oneShape{k}
+	fieldManager, err := managedfields.NewDefaultCRDFieldManager(types, s, s, s, k.GroupVersionKind, k.GroupVersion(), subresource, nil)
+	return types, fieldManager, err
+}
+
+// oneShape is the field manager's scheme for a kind whose versions differ only in name.
+type oneShape struct{ kind *Kind }
+
+func (s oneShape) New(schema.GroupVersionKind) (runtime.Object, error) { return s.kind.New(), nil }
+
+func (oneShape) Default(runtime.Object) {}
+
+func (s oneShape) ConvertToVersion(in runtime.Object, target runtime.GroupVersioner) (runtime.Object, error) {
+	from := in.GetObjectKind().GroupVersionKind()
+	to, ok := target.KindForGroupVersionKinds([]schema.GroupVersionKind{from})
+	if !ok || to == from {
+		return in, nil
+	}
+	out := in.DeepCopyObject()
+	out.GetObjectKind().SetGroupVersionKind(to)
+	return out, nil
+}
+
+func (oneShape) Convert(_, _, _ any) error { return errors.ErrUnsupported }
+
+func (oneShape) ConvertFieldLabel(schema.GroupVersionKind, string, string) (string, string, error) {
+	return "", "", errors.ErrUnsupported
+}

@@ -1,0 +1,169 @@
+package kind
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"maps"
+	"reflect"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/google/cel-go/cel"
+	"github.com/google/cel-go/common/types"
+	"github.com/google/cel-go/ext"
+	extv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	"k8s.io/apimachinery/pkg/util/validation/field"
+	apiservercel "k8s.io/apiserver/pkg/cel"
+	"k8s.io/apiserver/pkg/cel/library"
+	"k8s.io/kube-openapi/pkg/validation/spec"
+)
+
+// rules are the compiled x-kubernetes-validations of a schema, by their text.
+type rules map[string]program
+
+type program struct {
+	cel.Program
+	transition bool // it reads oldSelf
+}
+
+func rulesOf(s *spec.Schema) (declared []extv1.ValidationRule) {
+	_ = s.Extensions.GetObject("x-kubernetes-validations", &declared) // they were read as this type before
+	return declared
+}
+
+func compileRules(root *spec.Schema) (rules, error) {
+	newEnv := sync.OnceValues(func() (*cel.Env, error) {
+		return cel.NewEnv(cel.Variable("self", cel.DynType), cel.Variable("oldSelf", cel.DynType),
+			cel.OptionalTypes(), cel.CrossTypeNumericComparisons(true), ext.Strings(ext.StringsVersion(2)), ext.Sets(), ext.TwoVarComprehensions(),
+			library.URLs(), library.Regex(), library.Lists(), library.Quantity(), library.IP(), library.CIDR(), library.Format(), library.SemverLib())
+	})
+	compiled := rules{}
+	var errs []error
+	visit(root, func(s *spec.Schema) {
+		for _, rule := range rulesOf(s) {
+			env, err := newEnv()
+			if err == nil {
+				compiled[rule.Rule], err = compile(env, rule.Rule)
+			}
+			errs = append(errs, err)
+		}
+	})
+	return compiled, errors.Join(errs...)
+}
+
+func compile(env *cel.Env, rule string) (p program, err error) {
+	ast, issues := env.Compile(rule)
+	if issues.Err() != nil {
+		return p, fmt.Errorf("compilation failed: %w", issues.Err())
+	}
+	for _, reference := range ast.NativeRep().ReferenceMap() {
+		p.transition = p.transition || reference.Name == "oldSelf"
+	}
+	p.Program, err = env.Program(ast, cel.CostLimit(1_000_000))
+	return p, err
+}
+
+// check evaluates the rules at and below s. Old is nil where there was no value.
+func (r rules) check(s *spec.Schema, path *field.Path, old, value any) (errs field.ErrorList) {
+	if len(r) == 0 || s == nil || value == nil {
+		return nil
+	}
+	for _, rule := range rulesOf(s) {
+		p, vars := r[rule.Rule], map[string]any{"self": celValue(s, value), "oldSelf": celValue(s, old)}
+		switch optional := rule.OptionalOldSelf != nil && *rule.OptionalOldSelf; {
+		case optional && old == nil:
+			vars["oldSelf"] = types.OptionalNone
+		case optional:
+			vars["oldSelf"] = types.OptionalOf(types.DefaultTypeAdapter.NativeToValue(vars["oldSelf"]))
+		case p.transition && old == nil:
+			continue
+		}
+		if result, _, err := p.Eval(vars); err != nil {
+			errs = append(errs, field.Invalid(path, field.OmitValueType{}, fmt.Sprintf("%v evaluating rule: %s", err, rule.Rule)))
+		} else if result != types.True {
+			errs = append(errs, broken(rule, path))
+		}
+	}
+
+	switch value := value.(type) {
+	case map[string]any:
+		before, _ := old.(map[string]any)
+		for _, name := range slices.Sorted(maps.Keys(value)) {
+			errs = append(errs, r.check(property(s, name), path.Child(name), before[name], value[name])...)
+		}
+	case []any:
+		for i, item := range value {
+			if s.Items != nil {
+				errs = append(errs, r.check(s.Items.Schema, path.Index(i), sameItem(s, old, item), item)...)
+			}
+		}
+	}
+	return errs
+}
+
+func broken(rule extv1.ValidationRule, path *field.Path) *field.Error {
+	if rule.FieldPath != "" {
+		path = path.Child(strings.TrimPrefix(rule.FieldPath, "."))
+	}
+	err := field.Invalid(path, field.OmitValueType{}, cmp.Or(rule.Message, "failed rule: "+rule.Rule))
+	if rule.Reason != nil {
+		err.Type = field.ErrorType(*rule.Reason)
+	}
+	return err
+}
+
+// sameItem finds the earlier state of an item of a keyed list.
+func sameItem(s *spec.Schema, oldList, item any) any {
+	keys, _ := s.Extensions.GetStringSlice("x-kubernetes-list-map-keys")
+	candidates, _ := oldList.([]any)
+	now, _ := item.(map[string]any)
+	for _, candidate := range candidates {
+		before, _ := candidate.(map[string]any)
+		if len(keys) > 0 && !slices.ContainsFunc(keys, func(key string) bool { return !reflect.DeepEqual(before[key], now[key]) }) {
+			return candidate
+		}
+	}
+	return nil
+}
+
+// celValue is a value as rules see it: field names escaped, and numbers, times and durations typed.
+func celValue(s *spec.Schema, value any) any {
+	if s == nil {
+		return value
+	}
+	switch value := value.(type) {
+	case map[string]any:
+		fields := make(map[string]any, len(value))
+		for name, child := range value {
+			key := name
+			// Reserved words such as namespace are also accepted as they are.
+			if escaped, ok := apiservercel.Escape(name); ok && len(s.Properties) > 0 {
+				key = escaped
+			}
+			fields[key] = celValue(property(s, name), child)
+			fields[name] = fields[key]
+		}
+		return fields
+	case []any:
+		items := slices.Clone(value)
+		for i := 0; i < len(items) && s.Items != nil; i++ {
+			items[i] = celValue(s.Items.Schema, items[i])
+		}
+		return items
+	case int64:
+		if s.Type.Contains("number") {
+			return float64(value)
+		}
+	case string:
+		if duration, err := time.ParseDuration(value); err == nil && s.Format == "duration" {
+			return duration
+		}
+		if instant, err := time.Parse(time.RFC3339, value); err == nil && s.Format == "date-time" {
+			return instant
+		}
+	}
+	return value
+}

@@ -1,0 +1,119 @@
+package kind
+
+import (
+	"errors"
+	"maps"
+	"reflect"
+	"slices"
+	"strings"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/validation"
+	"k8s.io/apimachinery/pkg/api/validation/path"
+	"k8s.io/apimachinery/pkg/util/validation/field"
+	openapierrors "k8s.io/kube-openapi/pkg/validation/errors"
+	"k8s.io/kube-openapi/pkg/validation/strfmt"
+	"k8s.io/kube-openapi/pkg/validation/validate"
+)
+
+// Validate checks obj as the successor of live, which is nil for a new object.
+func (k *Kind) Validate(live, obj *object) error {
+	metadata := field.NewPath("metadata")
+	errs := validation.ValidateObjectMetaAccessor(obj, k.Namespaced, k.nameRule(), metadata)
+	if live != nil {
+		errs = append(errs, validation.ValidateObjectMetaAccessorUpdate(obj, live, metadata)...)
+		errs = append(errs, k.checkImmutable(live, obj)...)
+	}
+	if k.Custom {
+		errs = append(errs, k.checkCustom(live, obj)...)
+	}
+	if len(errs) > 0 {
+		return apierrors.NewInvalid(k.GroupKind(), obj.GetName(), errs)
+	}
+	if k.is("CustomResourceDefinition") {
+		_, err := FromCRD(obj)
+		return err
+	}
+	return nil
+}
+
+func (k *Kind) nameRule() validation.ValidateNameFunc {
+	switch {
+	case k.is("Namespace"), k.is("Service"):
+		return validation.NameIsDNSLabel
+	case k.is("Event"), k.is("IPAddress"), k.is("CertificateSigningRequest"), k.Group == "rbac.authorization.k8s.io":
+		return path.ValidatePathSegmentName
+	}
+	return validation.NameIsDNSSubdomain
+}
+
+// checkImmutable knows the fields of built-in kinds that a changed template most often runs into.
+func (k *Kind) checkImmutable(live, obj *object) (errs field.ErrorList) {
+	changed := func(path string) bool { return !reflect.DeepEqual(at(live, path), at(obj, path)) }
+	fixed := func(paths ...string) {
+		for _, path := range paths {
+			if changed(path) {
+				errs = append(errs, field.Invalid(field.NewPath(path), field.OmitValueType{}, validation.FieldImmutableErrorMsg))
+			}
+		}
+	}
+	switch {
+	case k.is("Deployment"), k.is("DaemonSet"), k.is("ReplicaSet"):
+		fixed("spec.selector")
+	case k.is("Job"):
+		fixed("spec.template")
+	case k.is("CustomResourceDefinition"):
+		fixed("spec.scope", "spec.names.kind")
+	case k.is("Secret"):
+		fixed("type")
+	case k.is("StatefulSet") && slices.ContainsFunc([]string{"spec.selector", "spec.serviceName", "spec.volumeClaimTemplates"}, changed):
+		errs = append(errs, field.Forbidden(field.NewPath("spec"), "updates to statefulset spec for fields other than 'replicas', 'ordinals', 'template', "+
+			"'updateStrategy', 'revisionHistoryLimit', 'persistentVolumeClaimRetentionPolicy' and 'minReadySeconds' are forbidden"))
+	case (k.is("RoleBinding") || k.is("ClusterRoleBinding")) && changed("roleRef"):
+		errs = append(errs, field.Invalid(field.NewPath("roleRef"), field.OmitValueType{}, "cannot change roleRef"))
+	case k.is("Service") && changed("spec.clusterIP") && at(live, "spec.clusterIP") != nil && at(obj, "spec.type") != "ExternalName":
+		errs = append(errs, field.Invalid(field.NewPath("spec", "clusterIPs").Index(0), at(obj, "spec.clusterIPs"), "may not change once set"))
+	}
+	if (k.is("Secret") || k.is("ConfigMap")) && at(live, "immutable") == true {
+		for _, name := range []string{"immutable", "data", "binaryData"} {
+			if changed(name) {
+				errs = append(errs, field.Forbidden(field.NewPath(name), "field is immutable when `immutable` is set"))
+			}
+		}
+	}
+	return errs
+}
+
+func (k *Kind) checkCustom(live, obj *object) (errs field.ErrorList) {
+	body := maps.Clone(obj.Object)
+	body["metadata"] = map[string]any{} // it has checks of its own
+	for _, err := range validate.NewSchemaValidator(k.schema, nil, "", strfmt.Default).Validate(body).Errors {
+		errs = append(errs, fieldError(err))
+	}
+	slices.SortFunc(errs, func(a, b *field.Error) int { return strings.Compare(a.Field, b.Field) })
+	if len(errs) > 0 {
+		return errs
+	}
+	var old any
+	if live != nil {
+		old = live.Object
+	}
+	return k.rules.check(k.schema, nil, old, obj.Object)
+}
+
+func fieldError(err error) *field.Error {
+	failed, ok := errors.AsType[*openapierrors.Validation](err)
+	if !ok {
+		return field.Invalid(nil, "", err.Error())
+	}
+	path := field.NewPath(strings.TrimPrefix(failed.Name, "."))
+	switch failed.Code() {
+	case openapierrors.RequiredFailCode:
+		return field.Required(path, "")
+	case openapierrors.InvalidTypeCode:
+		return field.TypeInvalid(path, failed.Value, failed.Error())
+	case openapierrors.EnumFailCode:
+		return &field.Error{Type: field.ErrorTypeNotSupported, Field: path.String(), BadValue: failed.Value, Detail: failed.Error()}
+	}
+	return field.Invalid(path, failed.Value, failed.Error())
+}

@@ -1,0 +1,132 @@
+package server
+
+import (
+	"encoding/base64"
+	"encoding/json"
+	"fmt"
+	"slices"
+	"strconv"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/apis/meta/internalversion"
+	"k8s.io/apimachinery/pkg/apis/meta/internalversion/validation"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/fields"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/util/validation/field"
+
+	"github.com/bulkhead/bulkhead/clustertest/internal/wire"
+)
+
+// query selects objects for a list, a watch or the deletion of a collection.
+type query struct {
+	*request
+	internalversion.ListOptions
+	revision int64 // 0 for any
+}
+
+func (r *request) query() (*query, error) {
+	q := &query{request: r, ListOptions: internalversion.ListOptions{LabelSelector: labels.Everything(), FieldSelector: fields.Everything()}}
+	if err := r.options(&q.ListOptions); err != nil {
+		return nil, err
+	}
+	if err := invalidOptions("ListOptions", validation.ValidateListOptions(&q.ListOptions, true)); err != nil {
+		return nil, err
+	}
+	for _, term := range q.ListOptions.FieldSelector.Requirements() {
+		if slices.Contains(r.kind.Selectable, term.Field) {
+			continue
+		}
+		if r.kind.Custom {
+			return nil, apierrors.NewBadRequest("field label not supported: " + term.Field)
+		}
+		return nil, wire.Unsupported("selecting %s by %s", r.GroupResource(), term.Field)
+	}
+	if q.ResourceVersion != "" {
+		revision, err := strconv.ParseUint(q.ResourceVersion, 10, 63)
+		if err != nil {
+			return nil, apierrors.NewBadRequest("invalid resource version: " + err.Error())
+		}
+		q.revision = int64(revision)
+	}
+	return q, nil
+}
+
+func invalidOptions(name string, errs field.ErrorList) error {
+	if len(errs) == 0 {
+		return nil
+	}
+	return apierrors.NewInvalid(metav1.SchemeGroupVersion.WithKind(name).GroupKind(), "", errs)
+}
+
+func (q *query) matches(obj *object) bool {
+	byLabel, byField := q.ListOptions.LabelSelector, q.ListOptions.FieldSelector
+	return obj != nil && (q.key.Namespace == "" || q.key.Namespace == obj.GetNamespace()) &&
+		(byLabel.Empty() || byLabel.Matches(labels.Set(obj.GetLabels()))) &&
+		(byField.Empty() || byField.Matches(q.kind.Fields(obj)))
+}
+
+func (q *query) selected(revision int64) ([]*object, error) {
+	objects, err := q.table.at(revision)
+	return slices.DeleteFunc(objects, func(obj *object) bool { return !q.matches(obj) }), err
+}
+
+// page is where a list goes on.
+type page struct {
+	Revision int64
+	After    key
+}
+
+func (s *Server) list(r *request) (any, error) {
+	q, err := r.query()
+	if err != nil {
+		return nil, err
+	}
+	from := page{Revision: s.revision}
+	switch {
+	case q.Continue != "":
+		token, err := base64.RawURLEncoding.DecodeString(q.Continue)
+		if err != nil || json.Unmarshal(token, &from) != nil {
+			return nil, apierrors.NewBadRequest("invalid continue token")
+		}
+	case q.revision > s.revision:
+		return nil, s.tooLarge(q.revision)
+	case q.ResourceVersionMatch == metav1.ResourceVersionMatchExact:
+		from.Revision = q.revision
+	}
+	objects, err := q.selected(from.Revision)
+	if err != nil {
+		return nil, err
+	}
+	objects = slices.DeleteFunc(objects, func(obj *object) bool { return q.Continue != "" && keyOf(obj).compare(from.After) <= 0 })
+
+	meta := metav1.ListMeta{ResourceVersion: version(from.Revision)}
+	// A real server answers version 0 from its cache, in one piece.
+	if q.Limit > 0 && int64(len(objects)) > q.Limit && q.ResourceVersion != "0" {
+		objects = objects[:q.Limit]
+		token, _ := json.Marshal(page{from.Revision, keyOf(objects[q.Limit-1])})
+		meta.Continue = base64.RawURLEncoding.EncodeToString(token)
+	}
+	return r.presentList(objects, meta), nil
+}
+
+func (s *Server) tooLarge(revision int64) error {
+	err := apierrors.NewTimeoutError(fmt.Sprintf("Too large resource version: %d, current: %d", revision, s.revision), 1)
+	err.ErrStatus.Details.Causes = []metav1.StatusCause{{Type: metav1.CauseTypeResourceVersionTooLarge, Message: "Too large resource version"}}
+	return err
+}
+
+func (r *request) presentList(objects []*object, meta metav1.ListMeta) map[string]any {
+	items := make([]map[string]any, len(objects))
+	for i, obj := range objects {
+		if items[i] = r.present(obj); !r.kind.Custom && !r.metadataOnly {
+			delete(items[i], "apiVersion")
+			delete(items[i], "kind")
+		}
+	}
+	list := map[string]any{"apiVersion": r.kind.GroupVersion().String(), "kind": r.kind.ListKind, "metadata": meta, "items": items}
+	if r.metadataOnly {
+		list["apiVersion"], list["kind"] = "meta.k8s.io/v1", "PartialObjectMetadataList"
+	}
+	return list
+}

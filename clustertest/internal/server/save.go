@@ -1,0 +1,137 @@
+package server
+
+import (
+	"errors"
+	"fmt"
+	"reflect"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/rand"
+	"k8s.io/apimachinery/pkg/util/uuid"
+	"k8s.io/apimachinery/pkg/util/validation/field"
+
+	"github.com/bulkhead/bulkhead/clustertest/internal/kind"
+)
+
+func (s *Server) create(r *request, obj *object, dryRun bool) error {
+	if err := s.admit(r, obj); err != nil {
+		return err
+	}
+	if prefix := obj.GetGenerateName(); obj.GetName() == "" && prefix != "" {
+		for obj.GetName() == "" || r.table.objects[keyOf(obj)] != nil {
+			obj.SetName(prefix[:min(len(prefix), 58)] + rand.String(5))
+		}
+		r.kind.Default(obj)
+	}
+	s.initialize(r.kind, obj)
+	if err := r.kind.Validate(nil, obj); err != nil {
+		return err
+	}
+	if obj.GetResourceVersion() != "" && obj.GetResourceVersion() != "0" {
+		return errors.New("resourceVersion should not be set on objects to be created")
+	}
+	if r.table.objects[keyOf(obj)] != nil {
+		return apierrors.NewAlreadyExists(r.GroupResource(), obj.GetName())
+	}
+	if !dryRun {
+		s.commit(r.GroupResource(), nil, obj)
+	}
+	return nil
+}
+
+// admit refuses an object whose namespace or CRD is absent or going away.
+func (s *Server) admit(r *request, obj *object) error {
+	if crd := s.tables[kind.Definitions()].objects[key{Name: r.GroupResource().String()}]; crd != nil && terminating(crd) {
+		return apierrors.NewForbidden(r.GroupResource(), r.Name, errors.New("create not allowed while custom resource definition is terminating"))
+	}
+	if !r.kind.Namespaced {
+		return nil
+	}
+	ns := s.tables[kind.Namespaces()].objects[key{Name: r.key.Namespace}]
+	if ns == nil {
+		return apierrors.NewNotFound(kind.Namespaces(), r.key.Namespace)
+	}
+	if terminating(ns) {
+		err := apierrors.NewForbidden(r.GroupResource(), obj.GetName(), fmt.Errorf("unable to create new content in namespace %s because it is being terminated", ns.GetName()))
+		err.ErrStatus.Details.Causes = []metav1.StatusCause{{
+			Type: corev1.NamespaceTerminatingCause, Message: fmt.Sprintf("namespace %s is being terminated", ns.GetName()), Field: "metadata.namespace",
+		}}
+		return err
+	}
+	return nil
+}
+
+// initialize sets what the server gives a new object.
+func (s *Server) initialize(k *kind.Kind, obj *object) {
+	obj.SetUID(uuid.NewUUID())
+	obj.SetCreationTimestamp(metav1.Now())
+	obj.SetDeletionTimestamp(nil)
+	obj.SetDeletionGracePeriodSeconds(nil)
+	if k.HasGeneration {
+		obj.SetGeneration(1)
+	}
+	k.Allocate(nil, obj, s.revision)
+}
+
+func (s *Server) update(r *request, live, obj *object, dryRun bool) error {
+	switch obj.GetResourceVersion() {
+	case "0":
+		if r.kind.Custom {
+			return r.unversioned()
+		}
+	case "", live.GetResourceVersion():
+	default:
+		return apierrors.NewConflict(r.GroupResource(), r.Name, errors.New("the object has been modified; please apply your changes to the latest version and try again"))
+	}
+	obj.SetResourceVersion(live.GetResourceVersion())
+	obj.SetCreationTimestamp(live.GetCreationTimestamp())
+	if obj.GetUID() == "" {
+		obj.SetUID(live.GetUID())
+	}
+	if terminating(live) {
+		obj.SetDeletionTimestamp(live.GetDeletionTimestamp())
+		obj.SetDeletionGracePeriodSeconds(live.GetDeletionGracePeriodSeconds())
+	}
+	r.kind.Allocate(live, obj, s.revision)
+	obj.SetGeneration(r.kind.Generation(live, obj))
+	if err := r.kind.Validate(live, obj); err != nil {
+		return err
+	}
+
+	stored := r.table.objects[r.key]
+	switch {
+	case reflect.DeepEqual(timeless(live), timeless(obj)):
+		obj.Object = live.Object
+	case dryRun:
+	case terminating(obj) && !held(r.GroupResource(), obj):
+		s.commit(r.GroupResource(), stored, nil)
+		s.sweep()
+	default:
+		s.commit(r.GroupResource(), stored, obj)
+	}
+	return nil
+}
+
+func (r *request) unversioned() error {
+	return apierrors.NewInvalid(schema.GroupKind{Group: r.APIGroup, Kind: r.Resource}, r.Name,
+		field.ErrorList{field.Invalid(field.NewPath("metadata", "resourceVersion"), 0, "must be specified for an update")})
+}
+
+// timeless is an object without the times of its managedFields, which alone
+// make no change. The entries are sorted by those times, so their order goes too.
+func timeless(obj *object) map[string]any {
+	obj = obj.DeepCopy()
+	metadata, _ := obj.Object["metadata"].(map[string]any)
+	entries, _ := metadata["managedFields"].([]any)
+	byManager := map[string]any{}
+	for _, entry := range entries {
+		if e, ok := entry.(map[string]any); ok {
+			byManager[fmt.Sprintf("%q", []any{e["manager"], e["operation"], e["apiVersion"], e["subresource"]})] = e["fieldsV1"]
+		}
+	}
+	metadata["managedFields"] = byManager
+	return obj.Object
+}

@@ -1,0 +1,128 @@
+package server
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"io"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/watch"
+
+	"github.com/bulkhead/bulkhead/clustertest/internal/wire"
+)
+
+// watcher is the body of a watch. Its reader pulls changes from the table, so
+// a slow one holds up no writer.
+type watcher struct {
+	*query
+	server  *Server
+	done    <-chan struct{}
+	stop    context.CancelFunc
+	pending bytes.Buffer
+	ended   bool
+}
+
+func (s *Server) watch(r *request) (io.ReadCloser, error) {
+	q, err := r.query()
+	if err != nil {
+		return nil, err
+	}
+	limit := time.Hour
+	if q.TimeoutSeconds != nil && *q.TimeoutSeconds > 0 {
+		limit = time.Duration(min(*q.TimeoutSeconds, 3600)) * time.Second
+	}
+	ctx, stop := context.WithTimeout(r.HTTP.Context(), limit)
+	w := &watcher{query: q, server: s, done: ctx.Done(), stop: stop}
+
+	initial := q.revision == 0
+	if q.SendInitialEvents != nil {
+		initial = *q.SendInitialEvents
+	}
+	if initial && q.revision > s.revision {
+		w.fail(s.tooLarge(q.revision))
+		return w, nil
+	}
+	if initial || q.revision == 0 {
+		w.revision = s.revision
+	}
+	if !initial {
+		return w, nil
+	}
+	objects, _ := q.selected(s.revision) // the present is never too old
+	for _, obj := range objects {
+		w.send(watch.Added, w.present(obj))
+	}
+	if q.SendInitialEvents != nil && q.AllowWatchBookmarks {
+		mark := r.kind.New()
+		mark.SetResourceVersion(version(s.revision))
+		mark.SetAnnotations(map[string]string{metav1.InitialEventsAnnotationKey: "true"})
+		w.send(watch.Bookmark, w.present(mark))
+	}
+	return w, nil
+}
+
+func (w *watcher) Read(p []byte) (int, error) {
+	for w.pending.Len() == 0 {
+		if w.ended {
+			return 0, io.EOF
+		}
+		changed := w.poll()
+		if w.pending.Len() > 0 || w.ended {
+			continue
+		}
+		select {
+		case <-changed:
+		case <-w.done:
+			if err := w.HTTP.Context().Err(); err != nil {
+				return 0, err
+			}
+			return 0, io.EOF
+		}
+	}
+	return w.pending.Read(p)
+}
+
+func (w *watcher) Close() error {
+	w.stop()
+	return nil
+}
+
+// poll queues the changes so far, and returns a channel that tells of the next.
+func (w *watcher) poll() <-chan struct{} {
+	w.server.mu.Lock()
+	changes, err := w.table.since(w.revision)
+	changed := w.table.changed
+	// A watch ends when its CRD is changed or deleted.
+	w.ended = w.server.kinds[w.GroupResource().WithVersion(w.APIVersion)] != w.kind
+	w.server.mu.Unlock()
+
+	if err != nil {
+		w.fail(err)
+	}
+	for _, c := range changes {
+		w.revision = c.revision
+		switch was, is := w.matches(c.before), w.matches(c.after); {
+		case was && is:
+			w.send(watch.Modified, w.present(c.after))
+		case is:
+			w.send(watch.Added, w.present(c.after))
+		case was:
+			last := c.before.DeepCopy()
+			last.SetResourceVersion(version(c.revision))
+			w.send(watch.Deleted, w.present(last))
+		}
+	}
+	return changed
+}
+
+func (w *watcher) fail(err error) {
+	w.send(watch.Error, wire.Status(err))
+	w.ended = true
+}
+
+func (w *watcher) send(event watch.EventType, obj any) {
+	// Stored objects came from JSON, and a buffer takes any write.
+	_ = json.NewEncoder(&w.pending).Encode(map[string]any{"type": event, "object": obj})
+}

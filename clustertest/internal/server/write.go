@@ -1,0 +1,149 @@
+package server
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"net/http"
+	"strings"
+
+	jsonpatch "gopkg.in/evanphx/json-patch.v4"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/validation"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/json"
+	"k8s.io/apimachinery/pkg/util/strategicpatch"
+	"k8s.io/apimachinery/pkg/util/validation/field"
+
+	"github.com/bulkhead/bulkhead/clustertest/internal/wire"
+)
+
+// write serves create, update and every patch: it works out the object that
+// the client wants, with its managedFields, and then stores it.
+func (s *Server) write(r *request) (int, any, error) {
+	var opts metav1.PatchOptions // a superset of the options of create and update
+	if err := r.options(&opts); err != nil {
+		return 0, nil, err
+	}
+	if err := invalidOptions("PatchOptions", validation.ValidatePatchOptions(&opts, types.PatchType(r.MediaType))); err != nil {
+		return 0, nil, err
+	}
+	body, err := r.JSON()
+	if err != nil {
+		return 0, nil, badRequest(err)
+	}
+
+	var live *object
+	if stored := r.table.objects[r.key]; stored != nil {
+		live = r.kind.Read(stored)
+	} else if r.Verb != "create" && (!r.IsApply() || r.Subresource != "") {
+		return 0, nil, r.notFound()
+	}
+	wanted := r.replaced
+	if r.IsApply() {
+		wanted = r.applied
+	}
+	obj, err := wanted(live, body, opts)
+	if err != nil {
+		return 0, nil, err
+	}
+
+	code, dryRun := http.StatusOK, len(opts.DryRun) > 0
+	if live == nil {
+		code, err = http.StatusCreated, s.create(r, obj, dryRun)
+	} else {
+		err = s.update(r, live, obj, dryRun)
+	}
+	if err != nil {
+		return 0, nil, err
+	}
+	return code, r.present(obj), nil
+}
+
+func (r *request) applied(live *object, body []byte, opts metav1.PatchOptions) (*object, error) {
+	patch := &object{}
+	if err := json.Unmarshal(body, &patch.Object); err != nil {
+		return nil, apierrors.NewBadRequest("error decoding YAML: " + err.Error())
+	}
+	obj, err := r.kind.Apply(live, patch, r.Subresource, opts.FieldManager, opts.Force != nil && *opts.Force)
+	if err != nil {
+		return nil, err
+	}
+	if live == nil && obj.GetUID() != "" {
+		return nil, apierrors.NewConflict(r.GroupResource(), r.Name,
+			fmt.Errorf("uid mismatch: the provided object specified UID %s, and no existing object was found", obj.GetUID()))
+	}
+	if live == nil {
+		obj.SetResourceVersion("")
+	}
+	return obj, r.place(obj)
+}
+
+// replaced is the wanted object of any write but an apply.
+func (r *request) replaced(live *object, body []byte, opts metav1.PatchOptions) (*object, error) {
+	var err error
+	if r.Verb == "patch" {
+		if body, err = r.patched(live, body); err != nil {
+			return nil, err
+		}
+	}
+	obj, err := r.kind.Decode(body, opts.FieldValidation == metav1.FieldValidationStrict)
+	if err != nil && r.Verb == "patch" {
+		return nil, apierrors.NewInvalid(r.kind.GroupKind(), r.Name, field.ErrorList{field.Invalid(field.NewPath("patch"), field.OmitValueType{}, err.Error())})
+	} else if err != nil {
+		return nil, apierrors.NewBadRequest(fmt.Sprintf("%s in version %q cannot be handled as a %[1]s: %[3]v", r.kind.Kind, r.kind.Version, err))
+	}
+	if err := r.place(obj); err != nil {
+		return nil, err
+	}
+	if r.Verb == "update" {
+		if uid := obj.GetUID(); uid != "" && uid != live.GetUID() {
+			return nil, apierrors.NewConflict(r.GroupResource(), r.Name, fmt.Errorf("Precondition failed: UID in precondition: %s, UID in object meta: %s", uid, live.GetUID())) //nolint:staticcheck // the server's words
+		}
+		if obj.GetResourceVersion() == "" && r.kind.Custom {
+			return nil, r.unversioned()
+		}
+	}
+	agent, _, _ := strings.Cut(r.HTTP.UserAgent(), "/")
+	return r.kind.Update(live, obj, r.Subresource, cmp.Or(opts.FieldManager, agent, "Go-http-client")), nil
+}
+
+func (r *request) patched(live *object, patch []byte) ([]byte, error) {
+	current, err := json.Marshal(live.Object)
+	if err != nil {
+		return nil, err
+	}
+	switch patchType := types.PatchType(r.MediaType); {
+	case patchType == types.MergePatchType:
+		result, err := jsonpatch.MergePatch(current, patch)
+		return result, badRequest(err)
+	case patchType == types.StrategicMergePatchType && !r.kind.Custom:
+		result, err := strategicpatch.StrategicMergePatch(current, patch, r.kind.Typed())
+		return result, badRequest(err)
+	case patchType == types.JSONPatchType:
+		steps, err := jsonpatch.DecodePatch(patch)
+		if err != nil {
+			return nil, badRequest(err)
+		}
+		result, err := steps.Apply(current)
+		if err != nil {
+			return nil, apierrors.NewGenericServerResponse(http.StatusUnprocessableEntity, "", r.GroupResource(), "", err.Error(), 0, false)
+		}
+		return result, nil
+	}
+	return nil, wire.Failure(http.StatusUnsupportedMediaType, metav1.StatusReasonUnsupportedMediaType,
+		fmt.Sprintf("%s cannot be patched with %q", r.GroupResource(), r.MediaType))
+}
+
+// place checks that the body names the object that the URL does.
+func (r *request) place(obj *object) error {
+	if r.kind.Namespaced && obj.GetNamespace() != "" && obj.GetNamespace() != r.key.Namespace {
+		return badRequest(errors.New("the namespace of the provided object does not match the namespace sent on the request"))
+	}
+	if r.Name != "" && obj.GetName() != r.Name {
+		return badRequest(fmt.Errorf("the name of the object (%s) does not match the name on the URL (%s)", obj.GetName(), r.Name))
+	}
+	obj.SetNamespace(r.key.Namespace)
+	return nil
+}
