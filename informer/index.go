@@ -19,7 +19,7 @@ type index struct {
 
 // valuesOf runs the user's function. If that panics, the object has no values.
 func (w *watcher) valuesOf(x *index, o *object) (values []string) {
-	w.guard("index "+x.name, func() { values = slices.Clone(x.extract(o.shared())) })
+	w.registry.guard(w.target, "index "+x.name, func() { values = slices.Clone(x.extract(o.shared())) })
 	for i := range values {
 		values[i] = strings.Clone(values[i]) // not a slice of the object's text
 	}

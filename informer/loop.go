@@ -23,8 +23,6 @@ const (
 	probation = 250 * time.Millisecond
 	// lasting is how long a watch with no events must stay open to have worked.
 	lasting = 900 * time.Millisecond
-	// firstGrace is how long a watch that never synced may be unavailable before it is Failing.
-	firstGrace = time.Second
 )
 
 // A loop lists and watches for one watcher, and judges its health. It runs on one goroutine.
@@ -39,11 +37,11 @@ type loop struct {
 	fruitless int
 
 	backoff backoff
-	delay   time.Duration // the last one
-	outage  time.Time     // when the first attempt of this outage failed
+	// outage and failed are when the first and the latest attempt of an outage failed.
+	outage, failed time.Time
 }
 
-func newLoop(w *watcher) *loop { return &loop{watcher: w, backoff: backoff{}, delay: time.Second} }
+func newLoop(w *watcher) *loop { return &loop{watcher: w, backoff: backoff{}} }
 
 func (l *loop) run(ctx context.Context) {
 	defer l.watcher.setHealth(Failing, Stopped, errStopped)
@@ -55,7 +53,7 @@ func (l *loop) run(ctx context.Context) {
 			began = time.Now()
 		}
 		if err != nil && ctx.Err() == nil {
-			l.recover(ctx, err, began)
+			l.backOff(ctx, err, began)
 		}
 	}
 }
@@ -75,7 +73,7 @@ func (l *loop) connect(ctx context.Context) (*body, error) {
 		l.version, l.listed = "", nil // too old to be called healthy while it catches up
 	}
 	if l.version == "" {
-		source, err := newSource(ctx, l.watcher, l.delay/2, l.fail)
+		source, err := newSource(ctx, l.watcher, time.Since(l.failed), l.fail)
 		if err != nil {
 			return nil, err
 		}
@@ -166,8 +164,8 @@ func (l *loop) apply(kind watch.EventType, text rawjson.Text) error {
 	return nil
 }
 
-// recover reports a failed attempt, and waits until the next is due.
-func (l *loop) recover(ctx context.Context, err error, began time.Time) {
+// backOff reports a failed attempt, and waits until the next is due.
+func (l *loop) backOff(ctx context.Context, err error, began time.Time) {
 	w, cause := l.watcher, causeOf(err)
 	if cause == NotServed || expired(err) {
 		l.version, l.listed = "", nil
@@ -188,37 +186,6 @@ func (l *loop) recover(ctx context.Context, err error, began time.Time) {
 			l.fail(err)
 		}
 	}
-	l.delay = l.backoff.next(err)
-	sleep(ctx, l.delay-time.Since(began), nudge)
-}
-
-// fail turns an error into health. A refusal is Failing at once; what may pass has a grace time.
-func (l *loop) fail(err error) {
-	w, cause := l.watcher, causeOf(err)
-	health := w.currentHealth()
-	if health.State == Healthy || l.outage.IsZero() {
-		l.outage = time.Now()
-	}
-	silent := errors.Is(err, errNoAnswer) || errors.Is(err, context.DeadlineExceeded)
-	if health.Cause == Conversion && cause == Unavailable && (silent || initializing(err)) {
-		cause, err = health.Cause, health.Err // the same fault, told less well
-	}
-	state, grace := Stale, w.registry.opts.Timeout
-	if health.State == Syncing {
-		state = Syncing
-		if !initializing(err) {
-			grace = min(grace, firstGrace)
-		}
-	}
-	// The kind has just appeared, and the server is starting its storage.
-	if health.Cause == NotServed && initializing(err) && cause == Unavailable && l.backoff[Unavailable] < 3 {
-		return
-	}
-	grace -= time.Since(l.outage)
-	if cause != Unavailable || silent || grace <= 0 || health.State == Failing {
-		w.setHealth(Failing, cause, err)
-		return
-	}
-	w.setHealth(state, cause, err)
-	w.planHealth(grace, Failing, cause, err)
+	l.failed = time.Now()
+	sleep(ctx, l.backoff.next(err)-time.Since(began), nudge)
 }

@@ -12,7 +12,8 @@ const backlog = 1024
 
 // A queue calls one lease's handlers in order. It has a goroutine only while it has work.
 type queue struct {
-	watcher  *watcher
+	registry *Registry
+	target   Target
 	onEvent  func(Event)
 	onHealth func(Health)
 	handler  cache.ResourceEventHandler
@@ -77,7 +78,7 @@ func (q *queue) pushLocked(n *notice) {
 	q.waiting = append(q.waiting, n)
 	if !q.running {
 		q.running = true
-		q.watcher.registry.tasks.spawn(q.drain)
+		q.registry.tasks.spawn(q.drain)
 	}
 }
 
@@ -85,7 +86,7 @@ func (q *queue) pushLocked(n *notice) {
 func (q *queue) pop() *notice {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	if len(q.waiting) == 0 || q.watcher.registry.tasks.ctx.Err() != nil {
+	if len(q.waiting) == 0 || q.registry.tasks.ctx.Err() != nil {
 		q.waiting, q.latest, q.latestHealth, q.running = nil, nil, nil, false
 		return nil
 	}
@@ -109,7 +110,7 @@ func (q *queue) close() {
 func (q *queue) drain() {
 	for n := q.pop(); n != nil; n = q.pop() {
 		if n.health != nil {
-			q.watcher.guard("OnHealth", func() { q.onHealth(*n.health) })
+			q.registry.guard(q.target, "OnHealth", func() { q.onHealth(*n.health) })
 			continue
 		}
 		if n.before != nil && n.before.uid != n.after.uid { // the name has passed to another object
@@ -128,12 +129,12 @@ func (q *queue) drain() {
 
 func (q *queue) deliver(e Event, initial bool) {
 	if q.onEvent != nil {
-		q.watcher.guard("OnEvent", func() { q.onEvent(e) })
+		q.registry.guard(q.target, "OnEvent", func() { q.onEvent(e) })
 	}
 	if q.handler == nil {
 		return
 	}
-	q.watcher.guard("Handler", func() {
+	q.registry.guard(q.target, "Handler", func() {
 		switch e.Type {
 		case watch.Added:
 			q.handler.OnAdd(e.Object, initial)

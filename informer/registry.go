@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"runtime/debug"
 	"slices"
 	"strings"
 	"sync"
@@ -113,7 +114,7 @@ func (r *Registry) lease(target Target, opts WatchOptions) *Lease {
 	w := r.hold(target, opts)
 	l := &Lease{
 		watcher:  w,
-		queue:    &queue{watcher: w, onEvent: opts.OnEvent, onHealth: opts.OnHealth, handler: opts.Handler},
+		queue:    &queue{registry: r, target: target, onEvent: opts.OnEvent, onHealth: opts.OnHealth, handler: opts.Handler},
 		indexes:  map[string]*index{},
 		released: make(chan struct{}),
 	}
@@ -218,10 +219,19 @@ func (r *Registry) awaitKind(w *watcher) (stop func()) {
 	}
 }
 
-func (r *Registry) report(err error) {
-	if r.opts.OnPanic != nil {
-		r.opts.OnPanic(err)
-	} else if logger := r.logger.Load(); logger != nil {
-		logger.Error(err, "Recovered from a panic")
-	}
+// guard runs a user's function, and reports a panic in it.
+func (r *Registry) guard(target Target, what string, f func()) {
+	defer func() {
+		p := recover()
+		if p == nil {
+			return
+		}
+		err := fmt.Errorf("watch of %s: %s panicked: %v\n%s", target, what, p, debug.Stack())
+		if r.opts.OnPanic != nil {
+			r.opts.OnPanic(err)
+		} else if logger := r.logger.Load(); logger != nil {
+			logger.Error(err, "Recovered from a panic")
+		}
+	}()
+	f()
 }

@@ -194,7 +194,7 @@ func (s *source) object(text rawjson.Text) (*object, error) {
 	if err != nil || w.transform == nil {
 		return o, err
 	}
-	w.guard("Transform", func() {
+	w.registry.guard(w.target, "Transform", func() {
 		u := o.decode()
 		w.transform(u)
 		u.SetName(o.name) // restores the metadata, should that be gone

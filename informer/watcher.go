@@ -2,9 +2,7 @@ package informer
 
 import (
 	"context"
-	"fmt"
 	"maps"
-	"runtime/debug"
 	"slices"
 	"sync"
 	"time"
@@ -194,69 +192,6 @@ func (w *watcher) bookmark(version string) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.version, w.health.LastSync = version, time.Now()
-}
-
-func (w *watcher) currentHealth() Health {
-	w.mu.RLock()
-	defer w.mu.RUnlock()
-	return w.health
-}
-
-func (w *watcher) setHealth(state State, cause Cause, err error) {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	w.setHealthLocked(state, cause, err)
-}
-
-// planHealth sets the health after a delay, unless it is set or planned again before.
-func (w *watcher) planHealth(delay time.Duration, state State, cause Cause, err error) {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	w.unplanLocked()
-	var timer *time.Timer
-	timer = time.AfterFunc(delay, func() {
-		w.mu.Lock()
-		defer w.mu.Unlock()
-		if w.planned == timer {
-			w.setHealthLocked(state, cause, err)
-		}
-	})
-	w.planned = timer
-}
-
-func (w *watcher) unplanLocked() {
-	if w.planned != nil {
-		w.planned.Stop()
-		w.planned = nil
-	}
-}
-
-func (w *watcher) setHealthLocked(state State, cause Cause, err error) {
-	w.unplanLocked()
-	old := w.health
-	w.health.State, w.health.Cause, w.health.Err = state, cause, err
-	if state != old.State {
-		w.health.Since = time.Now()
-	} else if cause == old.Cause {
-		return
-	}
-	close(w.changed)
-	w.changed = make(chan struct{})
-	if cause != Stopped {
-		for l := range w.leases {
-			l.queue.pushHealth(w.health)
-		}
-	}
-}
-
-// guard runs a user's function, and reports a panic in it.
-func (w *watcher) guard(what string, f func()) {
-	defer func() {
-		if p := recover(); p != nil {
-			w.registry.report(fmt.Errorf("watch of %s: %s panicked: %v\n%s", w.target, what, p, debug.Stack()))
-		}
-	}()
-	f()
 }
 
 func sorted(objects []*object) []*object {

@@ -1,0 +1,205 @@
+package informer
+
+import (
+	"errors"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/watch"
+
+	"github.com/bulkhead/bulkhead/internal/kinds"
+)
+
+const (
+	// blindInterval is how often a Cluster asks discovery while it cannot watch for changes.
+	blindInterval = 30 * time.Second
+	never         = time.Duration(1<<63 - 1)
+)
+
+var errWithdrawn = errors.New("the kind is no longer served")
+
+// A group is a Cluster's watches on one API group. Its goroutine asks discovery
+// about that group alone, so that one which hangs delays no other.
+type group struct {
+	name string
+	// survey asks for one look at discovery, and changed for several.
+	survey, changed chan struct{}
+
+	// Guarded by the cluster's lock, and written by the group's goroutine only.
+	health Health
+	leases map[Target]*Lease
+}
+
+// watchTriggers watches the objects that make kinds come and go. Both are named <something>.<group>.
+func (c *Cluster) watchTriggers() {
+	start := time.Now()
+	for _, resource := range []schema.GroupVersionResource{
+		{Group: "apiextensions.k8s.io", Version: "v1", Resource: "customresourcedefinitions"},
+		{Group: "apiregistration.k8s.io", Version: "v1", Resource: "apiservices"},
+	} {
+		healthy := false
+		c.triggers = append(c.triggers, c.registry.lease(Target{Resource: resource, MetadataOnly: true}, WatchOptions{
+			OnEvent: func(e Event) {
+				// The survey covers what has long been there.
+				if !healthy && e.Type == watch.Added && start.Sub(e.Object.GetCreationTimestamp().Time) > time.Minute {
+					return
+				}
+				_, name, _ := strings.Cut(e.Object.GetName(), ".")
+				notify(c.group(name).changed)
+			},
+			OnHealth: func(h Health) {
+				if healthy = h.State == Healthy; healthy || h.State == Failing {
+					notify(c.survey)
+				}
+			},
+		}))
+	}
+}
+
+// followGroups surveys the server at the start, and whenever a change may have gone unseen.
+func (c *Cluster) followGroups() {
+	retries := backoff{}
+	for c.ctx.Err() == nil {
+		began := time.Now()
+		names, err := c.registry.mapper.Groups(c.ctx)
+		for _, name := range names {
+			c.group(name)
+		}
+		c.setDiscovery(&c.discovery, err)
+		if err != nil {
+			sleep(c.ctx, retries.next(err)-time.Since(began), nil)
+			continue
+		}
+		clear(retries)
+		c.mu.Lock()
+		for _, g := range c.groups {
+			notify(g.survey)
+		}
+		c.mu.Unlock()
+
+		wait := never
+		if slices.ContainsFunc(c.triggers, func(l *Lease) bool { return l.Health().State != Healthy }) {
+			wait = blindInterval
+		}
+		sleep(c.ctx, time.Second, nil) // lets the triggers' news add up to one survey
+		sleep(c.ctx, wait, c.survey)
+	}
+}
+
+// group returns the named group, and starts following it if it is new.
+func (c *Cluster) group(name string) *group {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	g := c.groups[name]
+	if g == nil {
+		g = &group{
+			name: name, survey: make(chan struct{}, 1), changed: make(chan struct{}, 1),
+			health: Health{Target: wildcard(name), State: Syncing, Since: time.Now()},
+			leases: map[Target]*Lease{},
+		}
+		c.groups[name] = g
+		c.registry.tasks.spawn(func() { c.followKinds(g) })
+	}
+	return g
+}
+
+func (c *Cluster) followKinds(g *group) {
+	retries := backoff{}
+	// Discovery shows a change some time after its event, so a few looks follow each.
+	var looks []time.Duration
+	for wait := never; ; {
+		select {
+		case <-c.ctx.Done():
+			return
+		case <-g.changed:
+			looks = []time.Duration{250 * time.Millisecond, time.Second, 4 * time.Second, 25 * time.Second}
+		case <-g.survey:
+		case <-time.After(wait):
+			looks = looks[min(1, len(looks)):]
+		}
+		began := time.Now()
+		served, err := c.registry.mapper.Kinds(c.ctx, g.name)
+		c.adjust(g, served, err == nil)
+		c.setDiscovery(&g.health, err)
+		if wait = never; len(looks) > 0 {
+			wait = looks[0]
+		}
+		if err != nil {
+			wait = min(wait, retries.next(err)-time.Since(began))
+		} else {
+			clear(retries)
+		}
+		sleep(c.ctx, 100*time.Millisecond, nil) // a burst of events is one look
+	}
+}
+
+// adjust watches the kinds that are served. Only a complete answer ends a watch.
+func (c *Cluster) adjust(g *group, served []kinds.Kind, complete bool) {
+	unwanted := maps.Clone(g.leases)
+	for _, kind := range served {
+		gk := schema.GroupKind{Group: g.name, Kind: kind.Name}
+		if !kind.Watchable || !kind.Namespaced && len(c.opts.Namespaces) > 0 || !c.includes(gk) {
+			continue
+		}
+		for _, target := range c.targets(gk) {
+			if unwanted[target] != nil {
+				delete(unwanted, target)
+			} else if c.ctx.Err() == nil {
+				c.add(g, c.registry.lease(target, c.opts.WatchOptions))
+			}
+		}
+	}
+	if !complete {
+		return
+	}
+	for target, l := range unwanted {
+		c.mu.Lock()
+		delete(g.leases, target)
+		c.mu.Unlock()
+		l.end(true)
+		l.queue.pushHealth(Health{Target: target, State: Failing, Cause: Stopped, Err: errWithdrawn, Since: time.Now()})
+	}
+}
+
+func (c *Cluster) add(g *group, l *Lease) {
+	c.mu.Lock()
+	g.leases[l.watcher.target] = l
+	c.mu.Unlock()
+	if c.ctx.Err() != nil { // Release may have missed it
+		l.Release()
+	}
+}
+
+// includes asks the user's function. If that panics, the kind is left out.
+func (c *Cluster) includes(gk schema.GroupKind) (included bool) {
+	if c.opts.Include == nil {
+		return true
+	}
+	c.registry.guard(Target{Kind: gk.WithVersion("")}, "Include", func() { included = c.opts.Include(gk) })
+	return included
+}
+
+// setDiscovery records how a look at discovery went, and tells OnHealth of a
+// failure and of its end. Only the goroutine that owns h calls it.
+func (c *Cluster) setDiscovery(h *Health, err error) {
+	if c.ctx.Err() != nil {
+		return
+	}
+	old, now := *h, time.Now()
+	next := Health{Target: old.Target, State: Healthy, Since: old.Since, LastSync: now}
+	if err != nil {
+		next.State, next.Cause, next.Err, next.LastSync = Failing, causeOf(err), err, old.LastSync
+	}
+	if next.State != old.State {
+		next.Since = now
+	}
+	c.mu.Lock()
+	*h = next
+	c.mu.Unlock()
+	if next.Cause != old.Cause {
+		c.news.pushHealth(next)
+	}
+}

@@ -1,0 +1,94 @@
+package informer
+
+import (
+	"context"
+	"errors"
+	"time"
+)
+
+// firstGrace is how long a watch that never synced may be unavailable before it is Failing.
+const firstGrace = time.Second
+
+func (w *watcher) currentHealth() Health {
+	w.mu.RLock()
+	defer w.mu.RUnlock()
+	return w.health
+}
+
+func (w *watcher) setHealth(state State, cause Cause, err error) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.setHealthLocked(state, cause, err)
+}
+
+// planHealth sets the health after a delay, unless it is set or planned again before.
+func (w *watcher) planHealth(delay time.Duration, state State, cause Cause, err error) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.unplanLocked()
+	var timer *time.Timer
+	timer = time.AfterFunc(delay, func() {
+		w.mu.Lock()
+		defer w.mu.Unlock()
+		if w.planned == timer {
+			w.setHealthLocked(state, cause, err)
+		}
+	})
+	w.planned = timer
+}
+
+func (w *watcher) unplanLocked() {
+	if w.planned != nil {
+		w.planned.Stop()
+		w.planned = nil
+	}
+}
+
+func (w *watcher) setHealthLocked(state State, cause Cause, err error) {
+	w.unplanLocked()
+	old := w.health
+	w.health.State, w.health.Cause, w.health.Err = state, cause, err
+	if state != old.State {
+		w.health.Since = time.Now()
+	} else if cause == old.Cause {
+		return
+	}
+	close(w.changed)
+	w.changed = make(chan struct{})
+	if cause != Stopped {
+		for l := range w.leases {
+			l.queue.pushHealth(w.health)
+		}
+	}
+}
+
+// fail turns an error into health. A refusal is Failing at once; what may pass has a grace time.
+func (l *loop) fail(err error) {
+	w, cause := l.watcher, causeOf(err)
+	health := w.currentHealth()
+	if health.State == Healthy || l.outage.IsZero() {
+		l.outage = time.Now()
+	}
+	silent := errors.Is(err, errNoAnswer) || errors.Is(err, context.DeadlineExceeded)
+	if health.Cause == Conversion && cause == Unavailable && (silent || initializing(err)) {
+		cause, err = health.Cause, health.Err // the same fault, told less well
+	}
+	state, grace := Stale, w.registry.opts.Timeout
+	if health.State == Syncing {
+		state = Syncing
+		if !initializing(err) {
+			grace = min(grace, firstGrace)
+		}
+	}
+	// The kind has just appeared, and the server is starting its storage.
+	if health.Cause == NotServed && initializing(err) && cause == Unavailable && l.backoff[Unavailable] < 3 {
+		return
+	}
+	grace -= time.Since(l.outage)
+	if cause != Unavailable || silent || grace <= 0 || health.State == Failing {
+		w.setHealth(Failing, cause, err)
+		return
+	}
+	w.setHealth(state, cause, err)
+	w.planHealth(grace, Failing, cause, err)
+}
