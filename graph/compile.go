@@ -1,0 +1,185 @@
+package graph
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"regexp"
+	"slices"
+
+	"github.com/google/cel-go/cel"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	builtin "k8s.io/client-go/kubernetes/scheme"
+
+	"github.com/bulkhead/bulkhead/graph/internal/lang"
+	"github.com/bulkhead/bulkhead/graph/internal/template"
+	"github.com/bulkhead/bulkhead/internal/fieldpath"
+	"github.com/bulkhead/bulkhead/schemas"
+)
+
+// Options configure [Compile]. With the zero value built-in kinds are checked, and all else is dynamic.
+type Options struct {
+	// Schemas is asked about a kind first; then the built-in kinds, then Scheme.
+	Schemas schemas.Source
+	// Scheme holds your own Go types. It gives their kinds and their schemas.
+	Scheme *runtime.Scheme
+	// Parent is the parent's kind. Its schema types the variable `schema`.
+	Parent schema.GroupVersionKind
+	// ParentSchema, if set, is used instead of the schema of Parent. It need not describe metadata.
+	ParentSchema *schemas.Schema
+	// RequireSchemas makes a kind without a schema a problem, which catches a misspelt kind.
+	RequireSchemas bool
+	// CEL adds functions, macros and variables. See [WalkOptions.Variables] for their values.
+	CEL    []cel.EnvOption
+	Limits Limits
+}
+
+// Limits bound what a graph may ask for. A zero field has its default.
+type Limits struct {
+	// Nodes in a graph. Default 10,000.
+	Nodes int
+	// Items of one node's forEach. Default 10,000.
+	Items int
+	// Cost of evaluating one node or output in one walk. A unit is one step of
+	// an expression, or about four bytes allocated. Default 10 million.
+	Cost int
+	// Bytes of memory in the results of one node's or output's expressions. Default 32 MiB.
+	Bytes int
+	// Depth of nesting in the result of an expression. Default 100.
+	Depth int
+}
+
+type compiler struct {
+	*Graph
+	ctx      context.Context
+	opts     Options
+	env      *lang.Env
+	source   schemas.Source
+	problems Problems
+	// variables has the parent and each node that is checked so far.
+	variables map[string]variable
+	// definitions are the nodes that make the CRD of a kind.
+	definitions map[schema.GroupKind][]*node
+	numeric     map[*schemas.Schema]bool
+}
+
+// Compile checks a graph and prepares it for walking. It evaluates nothing, and
+// does no I/O but to ask opts.Schemas. An error is of type [Problems], unless ctx has ended.
+func Compile(ctx context.Context, spec Spec, opts Options) (*Graph, error) {
+	limits := opts.Limits
+	limits.Nodes, limits.Items, limits.Cost = cmp.Or(limits.Nodes, 10_000), cmp.Or(limits.Items, 10_000), cmp.Or(limits.Cost, 10_000_000)
+	if len(spec.nodes) > limits.Nodes {
+		return nil, Problems{{Message: fmt.Sprintf("the graph has %d nodes, and the limit is %d", len(spec.nodes), limits.Nodes)}}
+	}
+	env, err := lang.NewEnv(opts.CEL)
+	if err != nil {
+		return nil, Problems{{Message: "Options.CEL: " + err.Error()}}
+	}
+	c := &compiler{
+		Graph: &Graph{byID: map[string]*node{}, parent: opts.Parent, limits: limits,
+			kinds: map[schema.GroupVersionKind]*schemas.Kind{}, schemes: []*runtime.Scheme{builtin.Scheme}},
+		ctx: ctx, opts: opts, env: env, source: schemas.Chain(opts.Schemas, schemas.Builtin()),
+		problems: slices.Clone(spec.problems), variables: map[string]variable{}, definitions: map[schema.GroupKind][]*node{},
+		numeric: map[*schemas.Schema]bool{},
+	}
+	if opts.Scheme != nil {
+		c.schemes, c.source = append(c.schemes, opts.Scheme), schemas.Chain(c.source, schemas.FromScheme(opts.Scheme))
+	}
+
+	for _, n := range spec.nodes {
+		c.declare(&node{nodeSpec: n, index: len(c.nodes)})
+	}
+	c.link()
+	c.declareParent()
+	for _, n := range c.nodes {
+		if ctx.Err() != nil {
+			return nil, context.Cause(ctx)
+		}
+		c.check(n)
+	}
+	c.checkIdentities()
+	c.compileOutputs(spec.outputs)
+	if len(c.problems) > 0 {
+		slices.SortStableFunc(c.problems, func(a, b Problem) int {
+			if a.File == "" && b.File == "" {
+				return 0 // lines of different manifests in Go code have no order
+			}
+			return cmp.Or(cmp.Compare(a.File, b.File), a.Line-b.Line)
+		})
+		return nil, c.problems
+	}
+	return c.Graph, nil
+}
+
+func (c *compiler) at(n *node) place { return place{n.id, n.locate, &c.problems} }
+
+func (c *compiler) templates(at place) template.Compiler {
+	return template.Compiler{Env: c.env, Report: func(p template.Problem) {
+		at.add(p.Path, Problem{Position: p.Position, Message: p.Message, Suggestion: p.Suggestion})
+	}}
+}
+
+var identifier = regexp.MustCompile(`^[a-zA-Z_][a-zA-Z0-9_]*$`)
+
+// checkName reports whether a node or iterator may have this name.
+func (c *compiler) checkName(at place, path []any, name string) bool {
+	switch {
+	case !identifier.MatchString(name):
+		at.addf(path, "%q is not a name: use letters, digits and _, with no digit first", name)
+	case c.env.Declares(name) || slices.Contains([]string{parentVariable, eachVariable, "true", "false", "null", "in"}, name):
+		at.addf(path, "the name %q is reserved", name)
+	case c.byID[name] != nil:
+		at.addf(path, "there is already a node %q", name)
+	default:
+		return true
+	}
+	return false
+}
+
+// declare adds a node and parses its expressions.
+func (c *compiler) declare(n *node) {
+	at := c.at(n)
+	if c.checkName(at, []any{"id"}, n.id) {
+		c.byID[n.id] = n
+	}
+	c.nodes = append(c.nodes, n)
+	c.checkModifiers(n)
+
+	parser := c.templates(at)
+	if n.typ != FuncNode {
+		n.template = parser.Parse(n.body, n.typ.bodyKey())
+	}
+	for i, condition := range n.includeWhen {
+		n.guards = append(n.guards, parser.Parse(condition, "includeWhen", i))
+	}
+	for i, condition := range n.readyWhen {
+		n.checks = append(n.checks, parser.Parse(condition, "readyWhen", i))
+	}
+	for i, iterator := range n.forEach {
+		n.iterators = append(n.iterators, parser.Parse(iterator.list, "forEach", i, iterator.name))
+	}
+	n.isList = n.isList || len(n.forEach) > 0 || n.typ == ReferenceNode && n.template.Get("metadata", "selector") != nil
+	c.findKinds(n)
+}
+
+func (c *compiler) checkModifiers(n *node) {
+	at := c.at(n)
+	if len(n.forEach) > 0 && n.typ != TemplateNode {
+		at.addf([]any{"forEach"}, "only a template can have forEach")
+	}
+	if len(n.readyWhen)+len(n.readyIf) > 0 && n.typ == ValueNode {
+		at.addf([]any{"readyWhen"}, "a value has no readiness")
+	}
+	if len(n.kinds) > 0 && n.typ != FuncNode {
+		at.addf(nil, "only a Go function declares its kinds")
+	}
+	if !n.policy.isZero() && (n.typ == ValueNode || n.typ == ReferenceNode) {
+		at.addf([]any{"policy"}, "the node writes nothing, so it can have no policy")
+	}
+	for i, path := range n.policy.Ignore {
+		if _, err := fieldpath.Parse(path); err != nil {
+			at.addf([]any{"policy", "ignore", i}, "%v", err)
+		}
+	}
+}

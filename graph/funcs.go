@@ -1,0 +1,176 @@
+package graph
+
+import (
+	"context"
+	"fmt"
+	"reflect"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/runtime"
+
+	"github.com/bulkhead/bulkhead/graph/internal/template"
+	"github.com/bulkhead/bulkhead/graph/internal/typed"
+	"github.com/bulkhead/bulkhead/schemas"
+)
+
+type (
+	renderFunc  func(context.Context, Deps) ([]runtime.Object, error)
+	includeFunc func(Deps) (bool, error)
+	readyFunc   func(object map[string]any) (bool, error)
+	outputFunc  func(Deps) (any, error)
+)
+
+// Func is a node whose object comes from a Go function. P is the parent's type,
+// which may be unstructured.Unstructured, and T is a typed or unstructured object.
+//
+// The function runs on every walk, once the nodes named by [DependsOn] are ready.
+// If it returns nil the node is excluded; if it returns an error from [Wait] the
+// node waits. A typed object is applied without its nulls and its untouched
+// optional structs, such as status.
+func Func[P any, T runtime.Object](id string, render func(ctx context.Context, parent *P, deps Deps) (T, error), options ...NodeOption) Spec {
+	return funcNode(id, false, func(ctx context.Context, parent *P, deps Deps) ([]T, error) {
+		object, err := render(ctx, parent, deps)
+		return []T{object}, err
+	}, options)
+}
+
+// FuncList is like [Func] for any number of objects. Other nodes see a list.
+func FuncList[P any, T runtime.Object](id string, render func(ctx context.Context, parent *P, deps Deps) ([]T, error), options ...NodeOption) Spec {
+	return funcNode(id, true, render, options)
+}
+
+func funcNode[P any, T runtime.Object](id string, isList bool, render func(context.Context, *P, Deps) ([]T, error), options []NodeOption) Spec {
+	n := nodeSpec{id: id, typ: FuncNode, isList: isList}
+	if t := reflect.TypeFor[T](); t.Kind() == reflect.Pointer && !t.Implements(reflect.TypeFor[runtime.Unstructured]()) {
+		n.sample, _ = reflect.New(t.Elem()).Interface().(runtime.Object)
+	}
+	n.render = func(ctx context.Context, deps Deps) ([]runtime.Object, error) {
+		made, err := withParent(func(parent *P, deps Deps) ([]T, error) { return render(ctx, parent, deps) })(deps)
+		var objects []runtime.Object
+		for _, object := range made {
+			if !typed.IsNil(object) {
+				objects = append(objects, object)
+			}
+		}
+		return objects, err
+	}
+	return n.with(options)
+}
+
+func withParent[P, T any](fn func(*P, Deps) (T, error)) func(Deps) (T, error) {
+	return func(deps Deps) (T, error) {
+		parent, err := typed.Decode[P](deps.step.walk.parent.data)
+		if err != nil {
+			var none T
+			return none, fmt.Errorf("the parent: %w", err)
+		}
+		return fn(parent, deps)
+	}
+}
+
+// StatusFunc is [Status] in Go. The function may read any node, ready or not.
+// Its result is encoded as JSON; nil makes the output absent, and an error from
+// [Wait] keeps the last value.
+func StatusFunc[P, T any](path string, compute func(parent *P, deps Deps) (T, error)) Spec {
+	return outputFrom(statusPath(path), compute)
+}
+
+// LabelFunc is [Label] in Go, like [StatusFunc].
+func LabelFunc[P any](key string, compute func(parent *P, deps Deps) (string, error)) Spec {
+	return outputFrom(metadataPath("labels", key), compute)
+}
+
+// AnnotationFunc is [Annotation] in Go, like [StatusFunc].
+func AnnotationFunc[P any](key string, compute func(parent *P, deps Deps) (string, error)) Spec {
+	return outputFrom(metadataPath("annotations", key), compute)
+}
+
+func outputFrom[P, T any](path []string, compute func(*P, Deps) (T, error)) Spec {
+	out := outputSpec{path: path, goType: schemas.Any}
+	switch any(new(T)).(type) {
+	case *string:
+		out.goType = schemas.String
+	case *bool:
+		out.goType = schemas.Boolean
+	case *int, *int32, *int64:
+		out.goType = schemas.Integer
+	case *float64:
+		out.goType = schemas.Number
+	}
+	out.compute = func(deps Deps) (any, error) {
+		value, err := withParent(compute)(deps)
+		if err != nil {
+			return nil, err
+		}
+		return typed.Encode(value)
+	}
+	return Spec{outputs: []outputSpec{out}}
+}
+
+// Deps gives a Go function the nodes that it depends on: see [Get] and [List].
+// It is valid during the call, in one goroutine at a time.
+type Deps struct{ step *step }
+
+// Excluded reports whether a dependency is excluded.
+func (d Deps) Excluded(id string) bool {
+	n, err := d.find(id)
+	return err == nil && d.step.walk.runs[n.index].state == Excluded
+}
+
+func (d Deps) find(id string) (*node, error) {
+	if d.step == nil {
+		return nil, fmt.Errorf("%s cannot be read outside a walk", id)
+	}
+	n := d.step.walk.graph.byID[id]
+	if n == nil {
+		return nil, fmt.Errorf("there is no node %q", id)
+	}
+	if reader := d.step.node; reader != nil && !slices.Contains(reader.deps, n) {
+		return nil, fmt.Errorf("%s is not a dependency; add graph.DependsOn(%q)", id, id)
+	}
+	return n, nil
+}
+
+func (d Deps) read(id string) (any, error) {
+	n, err := d.find(id)
+	if err != nil {
+		return nil, err
+	}
+	r := &d.step.walk.runs[n.index]
+	if unavailable := d.step.unavailable(n); unavailable != nil {
+		return nil, unavailable
+	}
+	data := r.data
+	if n.typ == ValueNode {
+		if data, err = template.Normalize(r.value); err != nil {
+			return nil, fmt.Errorf("%s has no JSON form", id) // the cause may name a secret key
+		}
+	}
+	d.step.remember(r.secrets, data)
+	return data, nil
+}
+
+// Get returns a copy of a node's live object, or of its value, as a T.
+//
+// Return its error as it is: that excludes the caller if the node is excluded,
+// and makes it wait if the node is not observed.
+func Get[T any](deps Deps, id string) (*T, error) {
+	data, err := deps.read(id)
+	if err != nil {
+		return nil, err
+	}
+	value, err := typed.Decode[T](data)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", id, err)
+	}
+	return value, nil
+}
+
+// List is [Get] for a node that stands for a list.
+func List[T any](deps Deps, id string) ([]T, error) {
+	items, err := Get[[]T](deps, id)
+	if err != nil {
+		return nil, err
+	}
+	return *items, nil
+}

@@ -1,0 +1,119 @@
+package graph
+
+import (
+	"slices"
+
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/bulkhead/bulkhead/graph/internal/template"
+	"github.com/bulkhead/bulkhead/schemas"
+)
+
+// The variables that a graph brings, beside its nodes and iterators.
+const (
+	parentVariable = "schema"
+	eachVariable   = "each"
+)
+
+// Graph is a compiled graph. It is immutable.
+type Graph struct {
+	nodes   []*node // topological
+	byID    map[string]*node
+	outputs []*output
+
+	parent        schema.GroupVersionKind
+	parentNumbers *schemas.Schema
+	kinds         map[schema.GroupVersionKind]*schemas.Kind // nil where unknown
+	schemes       []*runtime.Scheme
+	limits        Limits
+}
+
+type node struct {
+	nodeSpec
+	index            int
+	deps, dependents []*node
+
+	template       *template.Template // of the body; nil for a Go function
+	guards, checks []*template.Template
+	iterators      []*template.Template
+	// numbers is the schema of its objects, if that has numbers to be made doubles.
+	numbers *schemas.Schema
+}
+
+type output struct {
+	outputSpec
+	template *template.Template // nil for a Go function
+}
+
+// NodeType tells how a node comes by its objects.
+type NodeType string
+
+// The types of node.
+const (
+	TemplateNode  NodeType = "Template"
+	FuncNode      NodeType = "Func"
+	ReferenceNode NodeType = "Reference"
+	ValueNode     NodeType = "Value"
+)
+
+func (t NodeType) bodyKey() string {
+	switch t {
+	case ReferenceNode:
+		return "externalRef"
+	case ValueNode:
+		return "value"
+	}
+	return "template"
+}
+
+// NodeInfo describes a node.
+type NodeInfo struct {
+	ID   string
+	Type NodeType
+	// Kinds are what it makes or reads. A Go function with none may make any.
+	Kinds []schema.GroupVersionKind
+	// DependsOn are its direct dependencies, in topological order.
+	DependsOn []string
+	Policy    Policy
+}
+
+// Nodes describes the nodes in topological order, with ties in the order of writing.
+func (g *Graph) Nodes() []NodeInfo {
+	infos := make([]NodeInfo, len(g.nodes))
+	for i, n := range g.nodes {
+		infos[i] = NodeInfo{ID: n.id, Type: n.typ, Kinds: slices.Clone(n.kinds), DependsOn: ids(n.deps), Policy: n.policy.clone()}
+	}
+	return infos
+}
+
+func ids(nodes []*node) []string {
+	var names []string
+	for _, n := range nodes {
+		names = append(names, n.id)
+	}
+	return names
+}
+
+// OutputInfo describes an output.
+type OutputInfo struct {
+	// Path is as in [OutputResult].
+	Path []string
+	// Schema is the inferred type. It may be part of another kind's schema, so it must not be changed.
+	Schema *schemas.Schema
+}
+
+// Outputs describes the outputs, in the order of [Result.Outputs].
+func (g *Graph) Outputs() []OutputInfo {
+	infos := make([]OutputInfo, len(g.outputs))
+	for i, out := range g.outputs {
+		infos[i] = OutputInfo{Path: slices.Clone(out.path), Schema: &schemas.Schema{Type: out.goType}}
+		if out.template != nil {
+			infos[i].Schema = out.template.Schema()
+		}
+	}
+	return infos
+}
+
+// Parent returns [Options.Parent].
+func (g *Graph) Parent() schema.GroupVersionKind { return g.parent }

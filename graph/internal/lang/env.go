@@ -1,0 +1,71 @@
+// Package lang is the expression language of graphs: CEL with a fixed set of
+// libraries, typed by schemas, and evaluated on a budget.
+package lang
+
+import (
+	"sync"
+
+	"github.com/google/cel-go/cel"
+	"github.com/google/cel-go/common/types"
+	"github.com/google/cel-go/ext"
+	"k8s.io/apiserver/pkg/cel/library"
+)
+
+// base takes milliseconds to build and never changes. Versions are pinned so
+// that upgrading a dependency does not change the language.
+var base = sync.OnceValues(func() (*cel.Env, error) {
+	return cel.NewEnv(append(functions(),
+		cel.OptionalTypes(cel.OptionalTypesVersion(2)),
+		cel.CrossTypeNumericComparisons(true),
+		ext.Strings(ext.StringsVersion(5)),
+		ext.Lists(ext.ListsVersion(3)),
+		ext.Encoders(ext.EncodersVersion(0)), // the next one's json.encode varies its white space
+		ext.Bindings(ext.BindingsVersion(0)),
+		ext.TwoVarComprehensions(ext.TwoVarComprehensionsVersion(0)),
+		ext.Math(ext.MathVersion(2)),
+		ext.Sets(ext.SetsVersion(0)),
+		library.Lists(library.ListsVersion(0)),
+		library.Regex(),
+		library.URLs(),
+		library.Quantity(),
+		library.IP(),
+		library.CIDR(),
+		library.SemverLib(library.SemverVersion(1)),
+	)...)
+})
+
+// Env compiles the expressions of one graph. It is not safe for concurrent use; what it compiles is.
+type Env struct {
+	cel    *cel.Env
+	types  *provider
+	parsed map[string]*Parsed
+}
+
+// NewEnv returns the language, extended by extra.
+func NewEnv(extra []cel.EnvOption) (*Env, error) {
+	env, err := base()
+	if err == nil && len(extra) > 0 {
+		env, err = env.Extend(extra...)
+	}
+	if err != nil {
+		return nil, err
+	}
+	objects := newProvider(env.CELTypeProvider())
+	// Hidden behind a wrapper, the adapter's registry is not copied for each expression.
+	env, err = env.Extend(cel.CustomTypeProvider(objects), cel.CustomTypeAdapter(struct{ types.Adapter }{env.CELTypeAdapter()}))
+	if err != nil {
+		return nil, err
+	}
+	return &Env{cel: env, types: objects, parsed: map[string]*Parsed{}}, nil
+}
+
+// Declares reports whether the language already has a variable or type of this name.
+func (e *Env) Declares(name string) bool {
+	for _, variable := range e.cel.Variables() {
+		if variable.Name() == name {
+			return true
+		}
+	}
+	_, found := e.types.FindIdent(name)
+	return found
+}

@@ -1,0 +1,99 @@
+package lang
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/google/cel-go/common/types/ref"
+	"github.com/google/cel-go/interpreter"
+)
+
+// Variables gives the values of a Run. A variable that is not available is a CEL error value.
+type Variables interface {
+	// Value returns nil for an unknown name.
+	Value(name string) ref.Val
+}
+
+// Run evaluates expressions on one budget. It is not safe for concurrent use.
+type Run struct {
+	Context   context.Context
+	Variables Variables
+	MaxCost   int
+
+	cost, nextCheck int
+	stopped         error
+	arguments       map[*pricedCall][]ref.Val
+}
+
+// How much is spent between two looks at the context.
+const checkInterval = 4096
+
+// Stopped returns why nothing more can be evaluated: the budget is spent, or the context has ended.
+func (r *Run) Stopped() error { return r.stopped }
+
+// Stop ends the run for a reason of the caller's.
+func (r *Run) Stop(reason error) { r.stopped = reason }
+
+// Eval evaluates x. Data that is not there gives a [*MissingError].
+func (r *Run) Eval(x *Expr) (ref.Val, error) {
+	if err := r.Spend(1); err != nil {
+		return nil, err
+	}
+	value, _, err := x.program.Eval((*activation)(r))
+	if r.stopped != nil {
+		return nil, r.stopped
+	} else if err != nil {
+		return nil, r.diagnose(x, err)
+	}
+	return value, nil
+}
+
+// Spend charges for work done outside an expression, and returns [Run.Stopped].
+func (r *Run) Spend(cost int) error {
+	if r.stopped != nil {
+		return r.stopped
+	}
+	if cost > r.MaxCost-r.cost {
+		r.stopped = fmt.Errorf("evaluation costs more than the limit of %d", r.MaxCost)
+	} else if r.cost += cost; r.cost > r.nextCheck {
+		r.nextCheck = r.cost + checkInterval
+		r.stopped = context.Cause(r.Context)
+	}
+	return r.stopped
+}
+
+// Keep charges for a value that outlives the run.
+func (r *Run) Keep(value ref.Val) (ref.Val, error) { return settled(value), r.Spend(r.weigh(value)) }
+
+// spend unwinds with a panic, which cel-go expects: `|| true` would swallow an error value.
+func (r *Run) spend(cost int) {
+	if err := r.Spend(cost); err != nil {
+		panic(interpreter.EvalCancelledError{Message: err.Error(), Cause: interpreter.CostLimitExceeded})
+	}
+}
+
+// argumentsOf needs one slot for each call, as CEL has no recursion.
+func (r *Run) argumentsOf(call *pricedCall) []ref.Val {
+	if r.arguments == nil {
+		r.arguments = map[*pricedCall][]ref.Val{}
+	}
+	args := r.arguments[call]
+	if args == nil {
+		args = slices.Clone(call.literals)
+		r.arguments[call] = args
+	}
+	return args
+}
+
+type activation Run
+
+func (a *activation) Parent() interpreter.Activation { return nil }
+
+func (a *activation) ResolveName(name string) (any, bool) {
+	if name == probeFunction {
+		return (*Run)(a), true
+	}
+	value := a.Variables.Value(name)
+	return value, value != nil
+}

@@ -1,0 +1,264 @@
+package template
+
+import (
+	"errors"
+	"fmt"
+	"strconv"
+	"strings"
+
+	"github.com/google/cel-go/common/types"
+	"github.com/google/cel-go/common/types/ref"
+
+	"github.com/bulkhead/bulkhead/celconv"
+	"github.com/bulkhead/bulkhead/graph/internal/lang"
+	"github.com/bulkhead/bulkhead/graph/internal/taint"
+)
+
+// What the parts of a template cost, in the units of [lang.Run].
+const (
+	valueCost    = 4
+	mapCost      = 80
+	bytesPerUnit = 4
+)
+
+// Renderer renders templates on one budget. It is not safe for concurrent use.
+//
+// It carries on past an error, so that the caller hears the weightiest one and
+// not merely the first: see [Renderer.Take].
+type Renderer struct {
+	lang.Run
+	Converter celconv.Converter
+	// Secrets gives the secret parts of each variable.
+	Secrets taint.Variables
+
+	err  error
+	rank Rank
+}
+
+// Rank orders the reasons why a template has no result.
+type Rank int
+
+// The ranks, from the lightest.
+const (
+	OK Rank = iota
+	Missing
+	Unknown
+	Failed
+	Excluded
+)
+
+// Unavailable is the value of a variable that cannot be read.
+type Unavailable struct {
+	Name string
+	// Rank is Unknown or Excluded.
+	Rank Rank
+}
+
+func (u *Unavailable) Error() string {
+	if u.Rank == Excluded {
+		return u.Name + " is excluded"
+	}
+	return u.Name + " is not observed"
+}
+
+// Take returns the weightiest error since the last call. If there is one, the results since then are void.
+func (r *Renderer) Take() (Rank, error) {
+	rank, err := r.rank, r.err
+	r.rank, r.err = OK, nil
+	return rank, err
+}
+
+// Fail records an error about t.
+func (r *Renderer) Fail(t *Template, err error) { r.record(t, Failed, err) }
+
+func (r *Renderer) record(t *Template, rank Rank, err error) {
+	if rank > r.rank {
+		r.rank, r.err = rank, fmt.Errorf("%s: %w", lang.FormatPath(t.Path), err)
+	}
+}
+
+// failIn records an error of x. If x handles a secret, only the source is told.
+func (r *Renderer) failIn(t *Template, x *lang.Expr, err error) {
+	if unavailable, ok := errors.AsType[*Unavailable](err); ok {
+		r.record(t, unavailable.Rank, unavailable)
+		return
+	}
+	rank := Failed
+	if missing, ok := errors.AsType[*lang.MissingError](err); ok {
+		if rank = Missing; missing.Field != "" {
+			r.record(t, rank, missing)
+			return
+		}
+	}
+	if _, handles := x.Secrets(r.Secrets); handles && r.Stopped() == nil {
+		err = errors.New("cannot be evaluated; the cause is withheld since it may quote a Secret's data")
+	}
+	r.record(t, rank, fmt.Errorf("%s: %w", Quote(x), err))
+}
+
+// Quote spells an expression on one short line.
+func Quote(x *lang.Expr) string {
+	const limit = 120
+	source := []rune(strings.Join(strings.Fields(x.Source), " "))
+	if len(source) > limit {
+		source = append(source[:limit], '…')
+	}
+	return "${" + string(source) + "}"
+}
+
+// Eval returns the value of a lone expression, or nil after an error.
+func (r *Renderer) Eval(t *Template) ref.Val { return r.eval(t, t.Expr()) }
+
+func (r *Renderer) eval(t *Template, x *lang.Expr) ref.Val {
+	value, err := r.Run.Eval(x)
+	if err != nil {
+		r.failIn(t, x, err)
+		return nil
+	}
+	return value
+}
+
+func (r *Renderer) convert(t *Template, x *lang.Expr, value ref.Val) (any, bool) {
+	native, err := r.Converter.ToNative(value)
+	if err != nil {
+		r.failIn(t, x, err)
+	}
+	return native, err == nil
+}
+
+// Render returns t's result, which the caller owns. It is not present if it is omitted.
+func (r *Renderer) Render(t *Template) (result any, present bool) {
+	if err := r.Spend(valueCost); err != nil {
+		r.Fail(t, err)
+		return nil, false
+	}
+	switch t.form {
+	case textForm:
+		return r.renderString(t)
+	case mapForm:
+		return r.renderMap(t), true
+	case listForm:
+		items := make([]any, 0, len(t.items))
+		for _, item := range t.items {
+			if value, present := r.Render(item); present {
+				items = append(items, value)
+			}
+		}
+		return items, true
+	}
+	return t.scalar, true
+}
+
+func (r *Renderer) renderMap(t *Template) map[string]any {
+	if err := r.Spend(mapCost); err != nil {
+		r.Fail(t, err)
+	}
+	fields := make(map[string]any, len(t.entries))
+	for _, e := range t.entries {
+		key, present := e.key.Literal()
+		if !present {
+			if key, present = r.renderKey(e.key); !present {
+				continue
+			}
+		}
+		value, present := r.Render(e.value)
+		if !present {
+			continue
+		}
+		if _, taken := fields[key]; taken {
+			r.Fail(t, fmt.Errorf("the key %q occurs twice", key))
+		}
+		fields[key] = value
+	}
+	return fields
+}
+
+func (r *Renderer) renderKey(t *Template) (string, bool) {
+	if t.Secrets(r.Secrets) != nil {
+		r.Fail(t, errors.New("a key cannot come from a Secret's data"))
+		return "", false
+	}
+	value, present := r.Render(t)
+	if !present {
+		return "", false
+	}
+	key, err := spell(value)
+	if err != nil {
+		r.Fail(t, err)
+	}
+	return key, err == nil
+}
+
+func (r *Renderer) renderString(t *Template) (any, bool) {
+	var known ref.Val
+	if x := t.Expr(); x != nil {
+		if known = r.eval(t, x); known == nil || celconv.IsAbsent(known) {
+			return nil, false
+		}
+		if _, isString := Unwrap(known).(types.String); !isString || len(t.parts) == 1 {
+			return r.convert(t, x, known)
+		}
+	}
+	var text strings.Builder
+	complete := true
+	for _, p := range t.parts {
+		piece := p.text
+		if p.isExpr() {
+			var ok bool
+			piece, ok = r.renderPiece(t, p.expr, known)
+			complete = complete && ok
+		} else if err := r.Spend(len(piece) / bytesPerUnit); err != nil {
+			r.Fail(t, err)
+			return nil, false
+		}
+		text.WriteString(piece)
+	}
+	return text.String(), complete
+}
+
+func (r *Renderer) renderPiece(t *Template, x *lang.Expr, value ref.Val) (string, bool) {
+	if value == nil {
+		if value = r.eval(t, x); value == nil {
+			return "", false
+		}
+	}
+	if celconv.IsAbsent(value) {
+		r.Fail(t, fmt.Errorf("%s: an absent value cannot be part of a string; use orValue()", Quote(x)))
+		return "", false
+	}
+	native, ok := r.convert(t, x, value)
+	if !ok {
+		return "", false
+	}
+	piece, err := spell(native)
+	if err != nil {
+		r.Fail(t, fmt.Errorf("%s: %w", Quote(x), err))
+	}
+	return piece, err == nil
+}
+
+func spell(value any) (string, error) {
+	switch v := value.(type) {
+	case string:
+		return v, nil
+	case bool:
+		return strconv.FormatBool(v), nil
+	case int64:
+		return strconv.FormatInt(v, 10), nil
+	case float64:
+		return strconv.FormatFloat(v, 'f', -1, 64), nil
+	case []any:
+		return "", errors.New(notText("a list"))
+	case map[string]any:
+		return "", errors.New(notText("a map"))
+	}
+	return "", errors.New("null cannot be part of a string")
+}
+
+// Unwrap returns what an optional holds. Any other value, or an empty optional, is returned as it is.
+func Unwrap(value ref.Val) ref.Val {
+	if optional, ok := value.(*types.Optional); ok && optional.HasValue() {
+		return Unwrap(optional.GetValue())
+	}
+	return value
+}

@@ -1,0 +1,58 @@
+package graph
+
+import (
+	"fmt"
+	"html"
+	"strings"
+)
+
+// Mermaid draws the graph as a Mermaid flowchart, with arrows from each node to
+// those that wait for it. Given the result of a walk, it shows the states too.
+func (g *Graph) Mermaid(result *Result) string {
+	states := map[string]State{}
+	if result != nil {
+		for _, n := range result.Nodes {
+			states[n.ID] = n.State
+		}
+	}
+	var out strings.Builder
+	out.WriteString("flowchart TD\n")
+	used := map[State]bool{}
+	// Numbered, since Mermaid reserves ids such as "end" and "class".
+	for _, n := range g.nodes {
+		lines, class := []string{n.id}, ""
+		for _, kind := range n.kinds {
+			lines = append(lines, html.EscapeString(kind.Kind))
+		}
+		if state := states[n.id]; state != "" {
+			lines, class, used[state] = append(lines, string(state)), ":::"+string(state), true
+		}
+		fmt.Fprintf(&out, "  n%d"+n.shape()+"%s\n", n.index, strings.Join(lines, "<br/>"), class)
+	}
+	for _, n := range g.nodes {
+		for _, dep := range n.deps {
+			fmt.Fprintf(&out, "  n%d --> n%d\n", dep.index, n.index)
+		}
+	}
+	for _, style := range []struct {
+		state State
+		fill  string
+	}{{Ready, "#c8e6c9"}, {NotReady, "#fff3b0"}, {Waiting, "#d6e4f5"}, {Excluded, "#eeeeee"}, {Failed, "#f8c4c4"}} {
+		if used[style.state] {
+			fmt.Fprintf(&out, "  classDef %s fill:%s,color:#000\n", style.state, style.fill)
+		}
+	}
+	return out.String()
+}
+
+func (n *node) shape() string {
+	switch {
+	case n.typ == ReferenceNode:
+		return `[("%s")]`
+	case n.typ == ValueNode:
+		return `(["%s"])`
+	case n.isList:
+		return `[["%s"]]`
+	}
+	return `["%s"]`
+}

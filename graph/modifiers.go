@@ -1,0 +1,90 @@
+package graph
+
+import (
+	"slices"
+
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/bulkhead/bulkhead/graph/internal/typed"
+)
+
+// NodeOption modifies a node. Repeated conditions must all hold.
+type NodeOption struct{ apply func(*nodeSpec) }
+
+// DependsOn makes a node wait until other nodes are ready or excluded, and lets
+// its Go functions read them. Expressions need no such declaration.
+func DependsOn(ids ...string) NodeOption {
+	return NodeOption{func(n *nodeSpec) { n.dependsOn = append(n.dependsOn, ids...) }}
+}
+
+// IncludeWhen excludes a node unless an expression, such as "${schema.spec.ingress}", is true.
+func IncludeWhen(expression string) NodeOption {
+	return NodeOption{func(n *nodeSpec) { n.includeWhen = append(n.includeWhen, expression) }}
+}
+
+// IncludeIf is [IncludeWhen] in Go. P is the parent's type.
+func IncludeIf[P any](include func(parent *P, deps Deps) (bool, error)) NodeOption {
+	return NodeOption{func(n *nodeSpec) { n.includeIf = append(n.includeIf, withParent(include)) }}
+}
+
+// ReadyWhen holds a node's dependents back until an expression is true. It reads
+// the live object by the node's id, or each object of a list as `each`.
+func ReadyWhen(expression string) NodeOption {
+	return NodeOption{func(n *nodeSpec) { n.readyWhen = append(n.readyWhen, expression) }}
+}
+
+// ReadyIf is [ReadyWhen] in Go. It is asked about each live object of the node, decoded as a T.
+func ReadyIf[T any](ready func(live *T) bool) NodeOption {
+	check := func(object map[string]any) (bool, error) {
+		live, err := typed.Decode[T](object)
+		return err == nil && ready(live), err
+	}
+	return NodeOption{func(n *nodeSpec) { n.readyIf = append(n.readyIf, check) }}
+}
+
+// IgnoreObservedGeneration lets an object be ready although its status describes an earlier generation.
+func IgnoreObservedGeneration() NodeOption {
+	return NodeOption{func(n *nodeSpec) { n.anyGeneration = true }}
+}
+
+// ForEach renders a template once for each item of a list expression, with the
+// item under the given name. Several give every combination, the last varying fastest.
+func ForEach(name, expression string) NodeOption {
+	return NodeOption{func(n *nodeSpec) { n.forEach = append(n.forEach, iteratorSpec{name, expression}) }}
+}
+
+// Kinds declares what a Go function makes, where its result type does not tell.
+// It may then make no other kind.
+func Kinds(kinds ...schema.GroupVersionKind) NodeOption {
+	return NodeOption{func(n *nodeSpec) { n.kinds = append(n.kinds, kinds...) }}
+}
+
+// WithPolicy sets how a node's objects are written.
+func WithPolicy(policy Policy) NodeOption {
+	return NodeOption{func(n *nodeSpec) { n.policy = policy.clone() }}
+}
+
+// Policy says how a node's objects are written. The executor carries it out.
+type Policy struct {
+	// Adopt takes an existing object that is not ours.
+	Adopt bool
+	// TakeOver names earlier client-side managers, whose fields become ours on adoption.
+	TakeOver []string
+	// Keep releases an object that is no longer wanted instead of deleting it.
+	Keep bool
+	// CreateOnly never updates an object.
+	CreateOnly bool
+	// Recreate deletes and creates an object again when an immutable field changes.
+	Recreate bool
+	// Ignore lists paths that are neither sent nor compared, such as `spec.replicas`.
+	Ignore []string
+}
+
+func (p Policy) clone() Policy {
+	p.TakeOver, p.Ignore = slices.Clone(p.TakeOver), slices.Clone(p.Ignore)
+	return p
+}
+
+func (p Policy) isZero() bool {
+	return !p.Adopt && !p.Keep && !p.CreateOnly && !p.Recreate && len(p.TakeOver)+len(p.Ignore) == 0
+}

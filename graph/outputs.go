@@ -1,0 +1,153 @@
+package graph
+
+import (
+	"errors"
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/util/validation"
+
+	"github.com/bulkhead/bulkhead/graph/internal/lang"
+	"github.com/bulkhead/bulkhead/graph/internal/taint"
+	"github.com/bulkhead/bulkhead/graph/internal/template"
+	"github.com/bulkhead/bulkhead/schemas"
+)
+
+func (o outputSpec) steps() []any {
+	steps := make([]any, len(o.path))
+	for i, key := range o.path {
+		steps[i] = key
+	}
+	return steps
+}
+
+func (o outputSpec) isMetadata() bool { return o.path[0] == "metadata" }
+
+func (c *compiler) compileOutputs(specs []outputSpec) {
+	isLeaf := map[string]bool{} // for each output's path, and false for those above
+	for _, spec := range specs {
+		at, path := place{locate: spec.locate, problems: &c.problems}, spec.steps()
+		for i := range path {
+			prefix, last := lang.FormatPath(path[:i+1]), i == len(path)-1
+			if leaf, seen := isLeaf[prefix]; leaf || seen && last {
+				at.addf(path, "another output writes %s too", prefix)
+				break
+			}
+			isLeaf[prefix] = last
+		}
+		if slices.ContainsFunc(spec.path, func(key string) bool { return key == "" || strings.Contains(key, "${") }) {
+			at.addf(path, "the keys of an output must be literal and not empty")
+		} else if spec.isMetadata() {
+			for _, reason := range validation.IsQualifiedName(spec.path[2]) {
+				at.addf(path, "%s", reason)
+			}
+		}
+		out := &output{outputSpec: spec}
+		if spec.compute == nil {
+			in := scope{compiler: c}
+			out.template = c.templates(at).Parse(spec.body, path...)
+			c.templates(at).Check(out.template, in, c.schemaFor(spec))
+			if out.template.Secrets(in.Secrets) != nil {
+				at.addf(path, "%v", errSecretOutput)
+			}
+		}
+		c.outputs = append(c.outputs, out)
+	}
+}
+
+// schemaFor returns the type that an output must have. A status is not held to
+// the parent's schema, which is often derived from the outputs.
+func (c *compiler) schemaFor(spec outputSpec) *schemas.Schema {
+	if spec.isMetadata() {
+		return &schemas.Schema{Type: schemas.String}
+	}
+	return nil
+}
+
+func (w *walk) evaluate(out *output) (result OutputResult) {
+	s := w.newStep(nil)
+	if out.template == nil {
+		result = s.callOutput(out)
+	} else if entries, isList := out.template.Items(); isList {
+		result = w.evaluateList(entries)
+	} else {
+		result = s.renderOutput(out.template)
+	}
+	if result.State == OutputSet && out.isMetadata() {
+		if err := checkMetadataValue(out.path[1], result.Value); err != nil {
+			result = OutputResult{State: OutputFailed, Err: s.redacted(lang.FormatPath(out.steps()), err)}
+		}
+	}
+	result.Path = slices.Clone(out.path)
+	for i := range result.Entries {
+		result.Entries[i].Path = result.Path
+	}
+	return result
+}
+
+func (w *walk) evaluateList(entries []*template.Template) OutputResult {
+	list, values := OutputResult{State: OutputSet}, []any{}
+	for _, t := range entries {
+		entry := w.newStep(nil).renderOutput(t)
+		list.Entries = append(list.Entries, entry)
+		if entry.State == OutputSet {
+			values = append(values, entry.Value)
+		} else if entry.Err != nil && list.State != OutputFailed {
+			list.State, list.Err = entry.State, entry.Err
+		}
+	}
+	if list.State == OutputSet {
+		list.Value = values
+	}
+	return list
+}
+
+func (s *step) renderOutput(t *template.Template) OutputResult {
+	if t.Secrets(s.Secrets) != nil {
+		s.Fail(t, errSecretOutput) // by way of a Go function, or Compile would have seen it
+	}
+	value, _ := s.Render(t)
+	rank, err := s.Take()
+	return outputResult(value, rank, err)
+}
+
+func (s *step) callOutput(out *output) (result OutputResult) {
+	defer func() {
+		if value := recover(); value != nil {
+			result = OutputResult{State: OutputFailed, Err: panicError(value)}
+		}
+		if result.Err != nil {
+			result.Err = s.redacted(lang.FormatPath(out.steps()), result.Err)
+		}
+	}()
+	s.remember(s.walk.parent.secrets, s.walk.parent.data)
+	value, err := out.compute(Deps{s})
+	if taint.Find(value, s.recogniser()) != nil {
+		err = errSecretOutput
+	}
+	return outputResult(value, rankOf(err), err)
+}
+
+func outputResult(value any, rank template.Rank, err error) OutputResult {
+	switch {
+	case rank == template.Failed:
+		return OutputResult{State: OutputFailed, Err: err}
+	case rank == template.Unknown:
+		return OutputResult{State: OutputUnknown, Err: err}
+	case rank != template.OK || value == nil:
+		return OutputResult{State: OutputAbsent}
+	}
+	return OutputResult{State: OutputSet, Value: value}
+}
+
+// checkMetadataValue fails one output where the server would refuse the write of all.
+func checkMetadataValue(field string, value any) error {
+	text, ok := value.(string)
+	if !ok {
+		return errors.New("the result is not a string")
+	}
+	if reasons := validation.IsValidLabelValue(text); field == "labels" && len(reasons) > 0 {
+		return errors.New(strings.Join(reasons, "; "))
+	}
+	return nil
+}

@@ -1,0 +1,92 @@
+package graph
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"maps"
+	"regexp"
+	"slices"
+	"strings"
+
+	rbacv1 "k8s.io/api/rbac/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+)
+
+// RuleOptions say how the graph is run.
+type RuleOptions struct {
+	// BlockOwnerDeletion is set if children get owner references with that
+	// flag, which some clusters allow only to who may update the parent's finalizers.
+	BlockOwnerDeletion bool
+}
+
+// Rules returns the RBAC rules that running the graph needs, in a fixed order.
+// Where no schema gives a kind's resource name, it is the usual plural.
+//
+// If the rules are incomplete, because [Options.Parent] is not set or a Go
+// function has no [Kinds], they are returned beside an error that says so.
+func (g *Graph) Rules(opts RuleOptions) ([]rbacv1.PolicyRule, error) {
+	verbs := map[schema.GroupResource][]string{}
+	allow := func(kind schema.GroupVersionKind, subresource string, more ...string) {
+		key := schema.GroupResource{Group: kind.Group, Resource: g.resourceOf(kind) + subresource}
+		verbs[key] = append(verbs[key], more...)
+	}
+	var gaps []error
+	if g.parent.Empty() {
+		gaps = append(gaps, errors.New("the parent's kind is unknown; set Options.Parent"))
+	} else {
+		allow(g.parent, "", "get", "list", "watch", "patch")
+		allow(g.parent, "/status", "patch")
+		if opts.BlockOwnerDeletion {
+			allow(g.parent, "/finalizers", "update")
+		}
+	}
+	for _, n := range g.nodes {
+		if n.typ == FuncNode && len(n.kinds) == 0 {
+			gaps = append(gaps, fmt.Errorf("%s: its kinds are unknown; declare them with graph.Kinds", n.id))
+		}
+		for _, kind := range n.kinds {
+			if allow(kind, "", "get", "list", "watch"); n.typ != ReferenceNode {
+				allow(kind, "", "create", "patch", "delete")
+			}
+		}
+	}
+	return mergeRules(verbs), errors.Join(gaps...)
+}
+
+func (g *Graph) resourceOf(kind schema.GroupVersionKind) string {
+	if known := g.kinds[kind]; known != nil && known.Resource != "" {
+		return known.Resource
+	}
+	plural, _ := meta.UnsafeGuessKindToResource(kind)
+	// The guess is "gatewaies" for Gateway and "sandboxs" for Sandbox.
+	switch singular := strings.ToLower(kind.Kind); {
+	case vowelY.MatchString(singular):
+		return singular + "s"
+	case sibilant.MatchString(singular):
+		return singular + "es"
+	}
+	return plural.Resource
+}
+
+var vowelY, sibilant = regexp.MustCompile(`[aeiou]y$`), regexp.MustCompile(`(x|z|ch|sh)$`)
+
+// mergeRules gives one rule to the resources of a group that need the same verbs.
+func mergeRules(verbs map[schema.GroupResource][]string) []rbacv1.PolicyRule {
+	var rules []rbacv1.PolicyRule
+	for _, key := range slices.SortedFunc(maps.Keys(verbs), func(a, b schema.GroupResource) int {
+		return cmp.Or(cmp.Compare(a.Group, b.Group), cmp.Compare(a.Resource, b.Resource))
+	}) {
+		needed := slices.DeleteFunc([]string{"get", "list", "watch", "create", "update", "patch", "delete"},
+			func(verb string) bool { return !slices.Contains(verbs[key], verb) })
+		i := slices.IndexFunc(rules, func(rule rbacv1.PolicyRule) bool {
+			return rule.APIGroups[0] == key.Group && slices.Equal(rule.Verbs, needed)
+		})
+		if i < 0 {
+			i, rules = len(rules), append(rules, rbacv1.PolicyRule{APIGroups: []string{key.Group}, Verbs: needed})
+		}
+		rules[i].Resources = append(rules[i].Resources, key.Resource)
+	}
+	return rules
+}

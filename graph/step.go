@@ -1,0 +1,148 @@
+package graph
+
+import (
+	"errors"
+	"fmt"
+	"path"
+	"runtime"
+	"strings"
+
+	"github.com/google/cel-go/common/types"
+	"github.com/google/cel-go/common/types/ref"
+
+	"github.com/bulkhead/bulkhead/celconv"
+	"github.com/bulkhead/bulkhead/graph/internal/taint"
+	"github.com/bulkhead/bulkhead/graph/internal/template"
+)
+
+// step is the evaluation of one node, or of one output, in one walk.
+type step struct {
+	template.Renderer
+	walk *walk
+	node *node // nil for an output
+	// gated hides the nodes that are observed but not ready.
+	gated   bool
+	locals  []local
+	handled []any // secrets: see remember
+}
+
+type local struct {
+	name string
+	observation
+}
+
+func (w *walk) newStep(n *node) *step {
+	s := &step{walk: w, node: n, gated: n != nil}
+	s.Context, s.Variables, s.Secrets, s.MaxCost = w.ctx, s, s.secretsOf, w.graph.limits.Cost
+	s.Converter = celconv.Converter{MaxBytes: w.graph.limits.Bytes, MaxDepth: w.graph.limits.Depth}
+	return s
+}
+
+// find returns a variable of the graph, and its node if it is one. It may not be available.
+func (s *step) find(name string) (*observation, *node) {
+	if name == parentVariable {
+		return &s.walk.parent, nil
+	}
+	for i := range s.locals {
+		if s.locals[i].name == name {
+			return &s.locals[i].observation, nil
+		}
+	}
+	if n := s.walk.graph.byID[name]; n != nil {
+		return &s.walk.runs[n.index].observation, n
+	}
+	return nil, nil
+}
+
+// Value implements [lang.Variables].
+func (s *step) Value(name string) ref.Val {
+	found, n := s.find(name)
+	if found == nil {
+		if value, given := s.walk.opts.Variables[name]; given {
+			return celconv.FromNative(value)
+		}
+		return nil
+	}
+	if n != nil && n != s.node {
+		if unavailable := s.unavailable(n); unavailable != nil {
+			return types.WrapErr(unavailable)
+		}
+	}
+	return found.value
+}
+
+func (s *step) secretsOf(name string) *taint.Set {
+	if found, _ := s.find(name); found != nil {
+		return found.secrets
+	}
+	return nil
+}
+
+func (s *step) unavailable(n *node) *template.Unavailable {
+	switch r := &s.walk.runs[n.index]; {
+	case r.state == Excluded:
+		return &template.Unavailable{Name: n.id, Rank: template.Excluded}
+	case r.lacksField && !s.gated:
+		return &template.Unavailable{Name: n.id, Rank: template.Missing}
+	case r.value == nil || s.gated && s.walk.holdsBack(r):
+		return &template.Unavailable{Name: n.id, Rank: template.Unknown}
+	}
+	return nil
+}
+
+// holdsBack reports whether the dependents of a finished node must wait.
+func (w *walk) holdsBack(r *run) bool {
+	return r.state != Ready && r.state != Excluded && (r.state != NotReady || !w.opts.AssumeReady || r.value == nil)
+}
+
+// evaluate returns t's result for other expressions to read, or nil after an
+// error. A lone expression keeps its CEL type, such as timestamp.
+func (s *step) evaluate(t *template.Template) ref.Val {
+	if t.Expr() == nil {
+		data, _ := s.Render(t)
+		return celconv.FromNative(data)
+	}
+	value := s.Eval(t)
+	if value == nil {
+		return nil
+	}
+	value, err := s.Keep(value)
+	if err != nil {
+		s.Fail(t, err)
+		return nil
+	}
+	return value
+}
+
+// holds evaluates a condition. An empty optional is false, and so is an error.
+func (s *step) holds(t *template.Template) bool {
+	value, present := s.Render(t)
+	holds, isBool := value.(bool)
+	if present && !isBool {
+		s.Fail(t, errors.New("the result is not a boolean"))
+	}
+	return holds
+}
+
+// rankOf tells what an error of a Go function or an executor means.
+func rankOf(err error) template.Rank {
+	if err == nil {
+		return template.OK
+	} else if unavailable, ok := errors.AsType[*template.Unavailable](err); ok {
+		return unavailable.Rank
+	} else if _, ok := errors.AsType[waitError](err); ok {
+		return template.Unknown
+	}
+	return template.Failed
+}
+
+// panicError must be called while panicking. It names the line, not the whole stack, as it may end up in a status.
+func panicError(value any) error {
+	callers := make([]uintptr, 32)
+	frames := runtime.CallersFrames(callers[:runtime.Callers(3, callers)])
+	for {
+		if frame, more := frames.Next(); !more || !strings.HasPrefix(frame.Function, "runtime.") {
+			return fmt.Errorf("panic at %s:%d: %v", path.Base(frame.File), frame.Line, value)
+		}
+	}
+}

@@ -1,0 +1,136 @@
+package graph
+
+import (
+	"context"
+	"sync"
+
+	"github.com/google/cel-go/common/types/ref"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/bulkhead/bulkhead/celconv"
+	"github.com/bulkhead/bulkhead/graph/internal/lang"
+	"github.com/bulkhead/bulkhead/graph/internal/taint"
+)
+
+const defaultConcurrency = 32
+
+// WalkOptions configure one walk.
+type WalkOptions struct {
+	// AssumeReady lets nodes run although a dependency is NotReady, as a plan needs.
+	AssumeReady bool
+	// Variables are the values of those declared in [Options.CEL]: JSON data, or CEL values.
+	Variables map[string]any
+	// Concurrency is how many nodes may run at once. Default 32.
+	Concurrency int
+}
+
+type walk struct {
+	ctx      context.Context
+	graph    *Graph
+	executor Executor
+	opts     WalkOptions
+	parent   observation
+	// A run is written by its own node alone, and read by others only after that has finished.
+	runs []run
+
+	mu       sync.Mutex
+	runnable []*node
+	workers  int
+	starting bool // a worker has yet to take its first node
+	done     sync.WaitGroup
+}
+
+// observation is a variable's value. It is not observed while value is nil.
+type observation struct {
+	value   ref.Val
+	data    any
+	secrets *taint.Set
+}
+
+type run struct {
+	observation
+	state   State
+	err     error
+	roots   []*node // the root causes, if it waits for other nodes
+	objects []*unstructured.Unstructured
+	// lacksField is set for a value that reads a field which its observed source does not have.
+	lacksField bool
+	unfinished int // dependencies; guarded by walk.mu
+}
+
+// Walk renders the graph for parent. Each node runs as soon as its own
+// dependencies are ready and sees what exec returned for them; then the outputs
+// are evaluated. Once ctx has ended, the nodes that remain fail with its cause.
+//
+// With a nil exec, objects come back as they were rendered and references find
+// nothing. See [Offline] for more.
+func (g *Graph) Walk(ctx context.Context, parent *unstructured.Unstructured, exec Executor, opts WalkOptions) *Result {
+	if exec == nil {
+		exec = echo{}
+	}
+	if opts.Concurrency <= 0 {
+		opts.Concurrency = defaultConcurrency
+	}
+	w := &walk{ctx: ctx, graph: g, executor: exec, opts: opts, runs: make([]run, len(g.nodes))}
+	w.parent.data = map[string]any{}
+	if parent != nil && parent.Object != nil {
+		w.parent.data = parent.Object
+	}
+	w.parent.value = celconv.FromNative(lang.WithDoubles(w.parent.data, g.parentNumbers))
+	if isSecretKind(g.parent) || parent != nil && isSecretKind(parent.GroupVersionKind()) {
+		w.parent.secrets = taint.Secret()
+	}
+	for i, n := range g.nodes {
+		if w.runs[i].unfinished = len(n.deps); len(n.deps) == 0 {
+			w.runnable = append(w.runnable, n)
+		}
+	}
+	w.workers = 1
+	w.work()
+	w.done.Wait()
+
+	result := &Result{Nodes: make([]NodeResult, len(g.nodes)), Outputs: make([]OutputResult, len(g.outputs)), walk: w}
+	for i, n := range g.nodes {
+		r := &w.runs[i]
+		result.Nodes[i] = NodeResult{ID: n.id, State: r.state, Err: r.err, BlockedBy: ids(r.roots)}
+	}
+	for i, out := range g.outputs {
+		result.Outputs[i] = w.evaluate(out)
+	}
+	return result
+}
+
+func (w *walk) work() {
+	for n := w.next(nil); n != nil; n = w.next(n) {
+		w.newStep(n).run()
+	}
+}
+
+// next records that a node has finished and gives its worker another. If more
+// are runnable it starts one more worker, which does likewise. So no node waits
+// behind a slow one, and a walk of quick nodes starts few goroutines.
+func (w *walk) next(finished *node) *node {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if finished != nil {
+		for _, n := range finished.dependents {
+			if w.runs[n.index].unfinished--; w.runs[n.index].unfinished == 0 {
+				w.runnable = append(w.runnable, n)
+			}
+		}
+	} else {
+		w.starting = false
+	}
+	if len(w.runnable) == 0 {
+		w.workers--
+		return nil
+	}
+	n := w.runnable[0]
+	w.runnable = w.runnable[1:]
+	if len(w.runnable) > 0 && !w.starting && w.workers < w.opts.Concurrency {
+		w.workers++
+		w.starting = true
+		w.done.Go(w.work)
+	}
+	return n
+}

@@ -1,0 +1,175 @@
+package graph
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/bulkhead/bulkhead/graph/internal/suggest"
+	"github.com/bulkhead/bulkhead/graph/internal/template"
+	"github.com/bulkhead/bulkhead/internal/yamldoc"
+)
+
+// Parse reads a graph from YAML or JSON, with the top-level keys resources,
+// status, labels and annotations. The file name is only used in problems.
+// An error is of type [Problems].
+func Parse(file string, yaml []byte) (Spec, error) {
+	doc, problems := readOne(file, yaml)
+	if len(problems) > 0 {
+		return Spec{}, problems
+	}
+	return decodeSpec(doc.Value, func(path []any) (string, int) {
+		line, _ := doc.Position(path...)
+		return file, line
+	})
+}
+
+// FromData is [Parse] for JSON data that is already decoded. It copies the data.
+func FromData(data map[string]any) (Spec, error) {
+	copied, err := template.Normalize(data)
+	if err != nil {
+		return Spec{}, Problems{{Message: err.Error()}}
+	}
+	return decodeSpec(copied, func([]any) (string, int) { return "", 0 })
+}
+
+func readOne(file string, data []byte) (yamldoc.Document, Problems) {
+	docs := yamldoc.Read(file, data)
+	var problems Problems
+	for i, doc := range docs {
+		if err, ok := errors.AsType[*yamldoc.Error](doc.Err); ok {
+			problems = append(problems, Problem{File: file, Line: err.Line, Message: err.Message})
+		} else if i > 0 {
+			problems = append(problems, Problem{File: file, Line: doc.Line, Message: "expected one document, and another starts here"})
+		}
+	}
+	if len(docs) == 0 {
+		problems = append(problems, Problem{File: file, Message: "the document is empty"})
+	}
+	if len(problems) > 0 {
+		return yamldoc.Document{}, problems
+	}
+	return docs[0], nil
+}
+
+func decodeSpec(data any, locate locator) (Spec, error) {
+	var s Spec
+	var problems Problems
+	root := place{locate: locate, problems: &problems}.fields(data, nil, "resources", "status", "labels", "annotations")
+	for i, item := range field[[]any](root, "resources", "a list") {
+		within := func(path []any) (string, int) { return locate(append([]any{"resources", i}, path...)) }
+		s.nodes = append(s.nodes, decodeNode(item, place{fmt.Sprintf("resources[%d]", i), within, &problems}))
+	}
+	if status := field[map[string]any](root, "status", "a map"); len(status) > 0 {
+		s.outputs = leaves([]string{"status"}, status, locate)
+	}
+	for _, name := range []string{"labels", "annotations"} {
+		entries := field[map[string]any](root, name, "a map")
+		withoutMetadata := func(path []any) (string, int) { return locate(path[1:]) }
+		for _, key := range slices.Sorted(maps.Keys(entries)) {
+			s.outputs = append(s.outputs, leaves(metadataPath(name, key), entries[key], withoutMetadata)...)
+		}
+	}
+	if len(problems) > 0 {
+		return Spec{}, problems
+	}
+	return s, nil
+}
+
+func decodeNode(data any, at place) nodeSpec {
+	entries, _ := data.(map[string]any)
+	if id, _ := entries["id"].(string); id != "" {
+		at.node = id
+	}
+	f := at.fields(data, nil, "id", "template", "externalRef", "value",
+		"includeWhen", "readyWhen", "forEach", "dependsOn", "ignoreObservedGeneration", "policy")
+	n := nodeSpec{
+		id: field[string](f, "id", "a string"), locate: at.locate,
+		includeWhen: f.list("includeWhen"), readyWhen: f.list("readyWhen"), dependsOn: f.strings("dependsOn"),
+		anyGeneration: field[bool](f, "ignoreObservedGeneration", "true or false"),
+		policy:        decodePolicy(entries["policy"], at),
+	}
+	bodies := 0
+	for _, typ := range []NodeType{TemplateNode, ReferenceNode, ValueNode} {
+		if body := entries[typ.bodyKey()]; body != nil {
+			n.typ, n.body = typ, body
+			bodies++
+		}
+	}
+	if entries["id"] == nil {
+		at.addf(nil, "id is missing")
+	}
+	if bodies != 1 {
+		at.addf(nil, "a node needs exactly one of template, externalRef and value")
+	}
+	for i, item := range f.list("forEach") {
+		iterator, _ := item.(map[string]any)
+		if len(iterator) != 1 {
+			at.addf([]any{"forEach", i}, "expected one name with its list, such as `zone: ${schema.spec.zones}`")
+		}
+		for name, list := range iterator {
+			n.forEach = append(n.forEach, iteratorSpec{name, list})
+		}
+	}
+	return n
+}
+
+func decodePolicy(data any, at place) Policy {
+	f := at.fields(data, []any{"policy"}, "adopt", "takeOver", "keep", "createOnly", "recreate", "ignore")
+	flag := func(key string) bool { return field[bool](f, key, "true or false") }
+	return Policy{Adopt: flag("adopt"), TakeOver: f.strings("takeOver"), Keep: flag("keep"),
+		CreateOnly: flag("createOnly"), Recreate: flag("recreate"), Ignore: f.strings("ignore")}
+}
+
+// fields is a map with a fixed set of keys. Null reads as absent.
+type fields struct {
+	at     place
+	path   []any
+	values map[string]any
+}
+
+func (at place) fields(data any, path []any, known ...string) fields {
+	values, ok := data.(map[string]any)
+	if !ok && data != nil {
+		at.addf(path, "expected a map")
+	}
+	f := fields{at, path, values}
+	for _, key := range slices.Sorted(maps.Keys(values)) {
+		if !slices.Contains(known, key) {
+			at.add(f.pathTo(key), Problem{Message: fmt.Sprintf("unknown key %q", key), Suggestion: suggest.Nearest(key, slices.Values(known))})
+		}
+	}
+	return f
+}
+
+func (f fields) pathTo(steps ...any) []any { return append(slices.Clip(f.path), steps...) }
+
+func field[T any](f fields, key, expected string) T {
+	value, ok := f.values[key].(T)
+	if !ok && f.values[key] != nil {
+		f.at.addf(f.pathTo(key), "expected %s", expected)
+	}
+	return value
+}
+
+// list takes a single value for a list of one.
+func (f fields) list(key string) []any {
+	items, isList := f.values[key].([]any)
+	if !isList && f.values[key] != nil {
+		return []any{f.values[key]}
+	}
+	return items
+}
+
+func (f fields) strings(key string) []string {
+	var texts []string
+	for i, item := range f.list(key) {
+		text, ok := item.(string)
+		if !ok {
+			f.at.addf(f.pathTo(key, i), "expected a string")
+		}
+		texts = append(texts, text)
+	}
+	return texts
+}
