@@ -1,8 +1,6 @@
 package kind
 
 import (
-	"fmt"
-	"maps"
 	"slices"
 	"strings"
 	"sync"
@@ -10,11 +8,9 @@ import (
 	extv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/managedfields"
 	"k8s.io/apimachinery/pkg/util/validation/field"
-	"k8s.io/kube-openapi/pkg/validation/spec"
 )
 
 // FromCRD returns the versions that a CRD serves, or why it is invalid.
@@ -110,57 +106,4 @@ func Established(obj *object) *object {
 		}
 	})
 	return obj
-}
-
-// conform prunes and defaults a value of a custom resource, and notes the unknown fields.
-func conform(value any, s *spec.Schema, path string, unknown *[]string) {
-	switch value := value.(type) {
-	case []any:
-		if s.Items != nil && s.Items.Schema != nil {
-			for i, item := range value {
-				conform(item, s.Items.Schema, fmt.Sprintf("%s[%d]", path, i), unknown)
-			}
-		}
-	case map[string]any:
-		for name, property := range s.Properties {
-			if current, set := value[name]; property.Default != nil && (!set || current == nil && !property.Nullable) {
-				value[name] = runtime.DeepCopyJSONValue(property.Default)
-			}
-		}
-		open := flag(s, "x-kubernetes-preserve-unknown-fields") || s.AdditionalProperties != nil
-		for _, name := range slices.Sorted(maps.Keys(value)) {
-			child := strings.TrimPrefix(path+"."+name, ".")
-			switch property := property(s, name); {
-			case isResource(s) && (name == "apiVersion" || name == "kind" || name == "metadata"):
-			case property == nil && !open:
-				*unknown = append(*unknown, fmt.Sprintf("unknown field %q", child))
-				delete(value, name)
-			case property == nil:
-			case value[name] == nil && !property.Nullable:
-				delete(value, name)
-			default:
-				conform(value[name], property, child, unknown)
-			}
-		}
-	}
-}
-
-// property is the schema of a field or of a map's value, or nil.
-func property(s *spec.Schema, name string) *spec.Schema {
-	if named, ok := s.Properties[name]; ok {
-		return &named
-	}
-	if s.AdditionalProperties != nil {
-		return s.AdditionalProperties.Schema
-	}
-	return nil
-}
-
-func flag(s *spec.Schema, name string) bool {
-	set, _ := s.Extensions.GetBool(name)
-	return set
-}
-
-func isResource(s *spec.Schema) bool {
-	return flag(s, "x-kubernetes-embedded-resource") || s.Extensions[kindExtension] != nil
 }

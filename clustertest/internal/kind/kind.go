@@ -80,26 +80,29 @@ func (k *Kind) Read(stored *object) *object {
 	obj := stored.DeepCopy()
 	if k.Custom {
 		obj.SetGroupVersionKind(k.GroupVersionKind)
-		conform(obj.Object, k.schema, "", new([]string))
+		new(pruner).conform(obj.Object, k.schema, "")
 	}
 	return obj
 }
 
 // Decode reads an object, drops unknown fields (or refuses them, if strict), and sets defaults.
 func (k *Kind) Decode(data []byte, strict bool) (*object, error) {
+	return k.decode(data, strict, &pruner{})
+}
+
+func (k *Kind) decode(data []byte, strict bool, p *pruner) (*object, error) {
 	obj := &object{}
-	var unknown []string
 	var err error
 	if k.Custom {
-		unknown, err = k.decodeCustom(data, obj)
+		err = k.decodeCustom(data, obj, p)
 	} else {
-		obj.Object, unknown, err = through(k.Typed(), data)
+		obj.Object, p.unknown, err = through(k.Typed(), data)
 	}
 	switch {
 	case err != nil:
 		return nil, err
-	case strict && len(unknown) > 0:
-		return nil, errors.New("strict decoding error: " + strings.Join(unknown, ", "))
+	case strict && len(p.unknown) > 0:
+		return nil, errors.New("strict decoding error: " + strings.Join(p.unknown, ", "))
 	case !k.Custom && obj.GetKind() == "" && obj.GetAPIVersion() == "":
 		obj.SetGroupVersionKind(k.GroupVersionKind)
 	case obj.GroupVersionKind() != k.GroupVersionKind:
@@ -109,19 +112,19 @@ func (k *Kind) Decode(data []byte, strict bool) (*object, error) {
 	return obj, nil
 }
 
-func (k *Kind) decodeCustom(data []byte, obj *object) (unknown []string, err error) {
+func (k *Kind) decodeCustom(data []byte, obj *object, p *pruner) (err error) {
 	if err := json.Unmarshal(data, &obj.Object); err != nil {
-		return nil, err
+		return err
 	}
 	if obj.Object == nil {
-		return nil, errors.New("the body is null")
+		return errors.New("the body is null")
 	}
 	metadata, _ := json.Marshal(obj.Object["metadata"]) // it came from JSON
-	if obj.Object["metadata"], unknown, err = through(&metav1.ObjectMeta{}, metadata); err != nil {
-		return nil, err
+	if obj.Object["metadata"], p.unknown, err = through(&metav1.ObjectMeta{}, metadata); err != nil {
+		return err
 	}
-	conform(obj.Object, k.schema, "", &unknown)
-	return unknown, nil
+	p.conform(obj.Object, k.schema, "")
+	return nil
 }
 
 // through passes JSON through a Go type, which respells values and drops empty and unknown ones.

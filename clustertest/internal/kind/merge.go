@@ -25,7 +25,11 @@ func (k *Kind) Apply(live, patch *object, subresource, manager string, force boo
 			return nil, fmt.Errorf("failed to create typed patch object (%s/%s; %s): %w", patch.GetNamespace(), patch.GetName(), k.GroupVersionKind, err)
 		}
 	}
-	merged, err := fieldManager.Apply(k.orNew(live), kept, manager, force)
+	base := k.orNew(live)
+	if k.HasStatus && subresource == "" && len(base.GetManagedFields()) == 0 {
+		base = withStatusOf(k.New(), base) // or the manager "before-first-apply" would own it
+	}
+	merged, err := fieldManager.Apply(base, kept, manager, force)
 	if err != nil {
 		return nil, err
 	}
@@ -33,7 +37,7 @@ func (k *Kind) Apply(live, patch *object, subresource, manager string, force boo
 	if err != nil {
 		return nil, err
 	}
-	obj, err := k.Decode(data, false)
+	obj, err := k.decode(data, false, &pruner{keepNulls: true})
 	if err != nil {
 		return nil, fmt.Errorf("failed to convert new object (%s/%s; %s) to proper version: %w", patch.GetNamespace(), patch.GetName(), k.GroupVersionKind, err)
 	}

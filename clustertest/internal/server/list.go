@@ -21,19 +21,19 @@ import (
 // query selects objects for a list, a watch or the deletion of a collection.
 type query struct {
 	*request
-	internalversion.ListOptions
+	opts     internalversion.ListOptions
 	revision int64 // 0 for any
 }
 
 func (r *request) query() (*query, error) {
-	q := &query{request: r, ListOptions: internalversion.ListOptions{LabelSelector: labels.Everything(), FieldSelector: fields.Everything()}}
-	if err := r.options(&q.ListOptions); err != nil {
+	q := &query{request: r, opts: internalversion.ListOptions{LabelSelector: labels.Everything(), FieldSelector: fields.Everything()}}
+	if err := r.options(&q.opts); err != nil {
 		return nil, err
 	}
-	if err := invalidOptions("ListOptions", validation.ValidateListOptions(&q.ListOptions, true)); err != nil {
+	if err := invalidOptions("ListOptions", validation.ValidateListOptions(&q.opts, true)); err != nil {
 		return nil, err
 	}
-	for _, term := range q.ListOptions.FieldSelector.Requirements() {
+	for _, term := range q.opts.FieldSelector.Requirements() {
 		if slices.Contains(r.kind.Selectable, term.Field) {
 			continue
 		}
@@ -42,8 +42,8 @@ func (r *request) query() (*query, error) {
 		}
 		return nil, wire.Unsupported("selecting %s by %s", r.GroupResource(), term.Field)
 	}
-	if q.ResourceVersion != "" {
-		revision, err := strconv.ParseUint(q.ResourceVersion, 10, 63)
+	if q.opts.ResourceVersion != "" {
+		revision, err := strconv.ParseUint(q.opts.ResourceVersion, 10, 63)
 		if err != nil {
 			return nil, apierrors.NewBadRequest("invalid resource version: " + err.Error())
 		}
@@ -60,7 +60,7 @@ func invalidOptions(name string, errs field.ErrorList) error {
 }
 
 func (q *query) matches(obj *object) bool {
-	byLabel, byField := q.ListOptions.LabelSelector, q.ListOptions.FieldSelector
+	byLabel, byField := q.opts.LabelSelector, q.opts.FieldSelector
 	return obj != nil && (q.key.Namespace == "" || q.key.Namespace == obj.GetNamespace()) &&
 		(byLabel.Empty() || byLabel.Matches(labels.Set(obj.GetLabels()))) &&
 		(byField.Empty() || byField.Matches(q.kind.Fields(obj)))
@@ -84,27 +84,27 @@ func (s *Server) list(r *request) (any, error) {
 	}
 	from := page{Revision: s.revision}
 	switch {
-	case q.Continue != "":
-		token, err := base64.RawURLEncoding.DecodeString(q.Continue)
+	case q.opts.Continue != "":
+		token, err := base64.RawURLEncoding.DecodeString(q.opts.Continue)
 		if err != nil || json.Unmarshal(token, &from) != nil {
 			return nil, apierrors.NewBadRequest("invalid continue token")
 		}
 	case q.revision > s.revision:
 		return nil, s.tooLarge(q.revision)
-	case q.ResourceVersionMatch == metav1.ResourceVersionMatchExact:
+	case q.opts.ResourceVersionMatch == metav1.ResourceVersionMatchExact:
 		from.Revision = q.revision
 	}
 	objects, err := q.selected(from.Revision)
 	if err != nil {
 		return nil, err
 	}
-	objects = slices.DeleteFunc(objects, func(obj *object) bool { return q.Continue != "" && keyOf(obj).compare(from.After) <= 0 })
+	objects = slices.DeleteFunc(objects, func(obj *object) bool { return q.opts.Continue != "" && keyOf(obj).compare(from.After) <= 0 })
 
 	meta := metav1.ListMeta{ResourceVersion: version(from.Revision)}
 	// A real server answers version 0 from its cache, in one piece.
-	if q.Limit > 0 && int64(len(objects)) > q.Limit && q.ResourceVersion != "0" {
-		objects = objects[:q.Limit]
-		token, _ := json.Marshal(page{from.Revision, keyOf(objects[q.Limit-1])})
+	if q.opts.Limit > 0 && int64(len(objects)) > q.opts.Limit && q.opts.ResourceVersion != "0" {
+		objects = objects[:q.opts.Limit]
+		token, _ := json.Marshal(page{from.Revision, keyOf(objects[q.opts.Limit-1])})
 		meta.Continue = base64.RawURLEncoding.EncodeToString(token)
 	}
 	return r.presentList(objects, meta), nil

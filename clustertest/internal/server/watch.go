@@ -30,15 +30,15 @@ func (s *Server) watch(r *request) (io.ReadCloser, error) {
 		return nil, err
 	}
 	limit := time.Hour
-	if q.TimeoutSeconds != nil && *q.TimeoutSeconds > 0 {
-		limit = time.Duration(min(*q.TimeoutSeconds, 3600)) * time.Second
+	if q.opts.TimeoutSeconds != nil && *q.opts.TimeoutSeconds > 0 {
+		limit = time.Duration(min(*q.opts.TimeoutSeconds, 3600)) * time.Second
 	}
 	ctx, stop := context.WithTimeout(r.HTTP.Context(), limit)
 	w := &watcher{query: q, server: s, done: ctx.Done(), stop: stop}
 
 	initial := q.revision == 0
-	if q.SendInitialEvents != nil {
-		initial = *q.SendInitialEvents
+	if q.opts.SendInitialEvents != nil {
+		initial = *q.opts.SendInitialEvents
 	}
 	if initial && q.revision > s.revision {
 		w.fail(s.tooLarge(q.revision))
@@ -54,7 +54,7 @@ func (s *Server) watch(r *request) (io.ReadCloser, error) {
 	for _, obj := range objects {
 		w.send(watch.Added, w.present(obj))
 	}
-	if q.SendInitialEvents != nil && q.AllowWatchBookmarks {
+	if q.opts.SendInitialEvents != nil && q.opts.AllowWatchBookmarks {
 		mark := r.kind.New()
 		mark.SetResourceVersion(version(s.revision))
 		mark.SetAnnotations(map[string]string{metav1.InitialEventsAnnotationKey: "true"})

@@ -11,6 +11,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/validation"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/json"
 	"k8s.io/apimachinery/pkg/util/strategicpatch"
@@ -72,7 +73,7 @@ func (r *request) applied(live *object, body []byte, opts metav1.PatchOptions) (
 	}
 	if live == nil && obj.GetUID() != "" {
 		return nil, apierrors.NewConflict(r.GroupResource(), r.Name,
-			fmt.Errorf("uid mismatch: the provided object specified UID %s, and no existing object was found", obj.GetUID()))
+			fmt.Errorf("uid mismatch: the provided object specified uid %s, and no existing object was found", obj.GetUID()))
 	}
 	if live == nil {
 		obj.SetResourceVersion("")
@@ -90,7 +91,7 @@ func (r *request) replaced(live *object, body []byte, opts metav1.PatchOptions) 
 	}
 	obj, err := r.kind.Decode(body, opts.FieldValidation == metav1.FieldValidationStrict)
 	if err != nil && r.Verb == "patch" {
-		return nil, apierrors.NewInvalid(r.kind.GroupKind(), r.Name, field.ErrorList{field.Invalid(field.NewPath("patch"), field.OmitValueType{}, err.Error())})
+		return nil, apierrors.NewInvalid(schema.GroupKind{}, "", field.ErrorList{field.Invalid(field.NewPath("patch"), field.OmitValueType{}, err.Error())})
 	} else if err != nil {
 		return nil, apierrors.NewBadRequest(fmt.Sprintf("%s in version %q cannot be handled as a %[1]s: %[3]v", r.kind.Kind, r.kind.Version, err))
 	}
@@ -128,12 +129,12 @@ func (r *request) patched(live *object, patch []byte) ([]byte, error) {
 		}
 		result, err := steps.Apply(current)
 		if err != nil {
-			return nil, apierrors.NewGenericServerResponse(http.StatusUnprocessableEntity, "", r.GroupResource(), "", err.Error(), 0, false)
+			return nil, apierrors.NewGenericServerResponse(http.StatusUnprocessableEntity, "", schema.GroupResource{}, "", err.Error(), 0, false)
 		}
 		return result, nil
 	}
 	return nil, wire.Failure(http.StatusUnsupportedMediaType, metav1.StatusReasonUnsupportedMediaType,
-		fmt.Sprintf("%s cannot be patched with %q", r.GroupResource(), r.MediaType))
+		fmt.Sprintf("the body of the request was in an unknown format: %s cannot be patched with %q", r.GroupResource(), r.MediaType))
 }
 
 // place checks that the body names the object that the URL does.
