@@ -60,6 +60,7 @@ func (c *comparison) compareFields(at *place, applied, live map[string]any) {
 		object = server.Struct{Type: at.schema.Name, Field: at.step.Name, Applied: applied, Live: live, Kind: c.kind.Kind, Root: c.applied}
 		applied = object.Amended()
 	}
+	before := len(c.result.Changes)
 	for _, name := range namesOf(applied, live) {
 		value, isApplied := applied[name]
 		current, isLive := live[name]
@@ -69,9 +70,8 @@ func (c *comparison) compareFields(at *place, applied, live map[string]any) {
 		child := at.field(name)
 		switch {
 		case child.schema == nil && at.schema != nil && !isLive:
-			// The server prunes a custom struct that has no fields, and refuses anything else.
-			if at.native() || len(at.schema.Fields) > 0 {
-				c.report(child, Change{Op: Add, New: value, Reason: "the schema has no such field"})
+			if at.refuses(name) {
+				c.report(child, Change{Op: Add, New: value, Reason: unknownField})
 			}
 		case at.is(schemas.Map) && child.native() && isApplied != isLive:
 			// In a Go map, a key with a zero value is still a key.
@@ -88,6 +88,37 @@ func (c *comparison) compareFields(at *place, applied, live map[string]any) {
 				}
 			}
 			c.compare(child, value, current)
+		}
+	}
+	if len(c.result.Changes) == before && object.Type != "" {
+		for _, name := range object.NewlyDefaulted() {
+			if at.declares(name) {
+				c.report(at.field(name), Change{Op: Add, New: object.Default(name)})
+			}
+		}
+	}
+}
+
+const unknownField = "the schema has no such field"
+
+// vet reports what the server would refuse in a value that it then ignores.
+func (c *comparison) vet(at *place, value any) {
+	if reason := misfit(value, at.schema); reason != "" {
+		c.report(at, Change{Op: Add, New: value, Reason: reason})
+		return
+	}
+	switch value := value.(type) {
+	case map[string]any:
+		for _, name := range namesOf(value, nil) {
+			if at.refuses(name) {
+				c.report(at.field(name), Change{Op: Add, New: value[name], Reason: unknownField})
+			} else {
+				c.vet(at.field(name), value[name])
+			}
+		}
+	case []any:
+		for i, member := range value {
+			c.vet(at.item(item{index: i, wantIndex: i, applied: member}, nil, false), member)
 		}
 	}
 }

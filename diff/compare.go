@@ -68,6 +68,7 @@ func Compare(desired, live runtime.Object, opts Options) (Result, error) {
 	} else {
 		c.applied = server.Convert(in.kind, mergeFields(in.desired, in.live, root.shape))
 		c.compareFields(root, c.applied, in.live)
+		c.vet(root, in.unheeded)
 		if in.otherVersion != "" {
 			c.doubtRenamedFields(root, in.live)
 		}

@@ -66,6 +66,8 @@ func (p *place) doubt(applied, live any) string {
 		return "with no schema, an empty object may mean nothing"
 	case p.is(schemas.List) && p.merge() == "" && !owned && p.whole == nil, p.parent != nil && p.parent.is(schemas.List) && p.parent.merge() == "" && p.whole == nil:
 		return "it is not known how this list merges"
+	case p.native() && p.schema.Storage == schemas.GoPointer && live == nil && p.owners.ours():
+		return "it was applied before, and the server did not keep it"
 	case p.native() && unset && !owned && p.parent != nil && p.parent.is(schemas.Object):
 		return "the server may fill it in"
 	}

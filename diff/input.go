@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"reflect"
 
 	"k8s.io/apimachinery/pkg/runtime"
@@ -18,6 +19,7 @@ import (
 // input is the part of two objects that an apply can affect.
 type input struct {
 	desired, live map[string]any // read-only below the top level
+	unheeded      map[string]any // the rest of desired, which the server checks and then ignores
 	kind          schema.GroupVersionKind
 	schema        *schemas.Schema
 	managedFields
@@ -64,26 +66,42 @@ func readInput(desired, live runtime.Object, opts Options) (in input, err error)
 
 // narrow drops what the server would not take from the request.
 func (in *input) narrow(subresource string, statusApart bool) {
+	in.unheeded = map[string]any{}
+	if status := in.desired["status"]; status != nil && statusApart && subresource == "" {
+		in.unheeded["status"] = status
+	}
+	heeded := func(name string) bool {
+		switch {
+		case subresource != "":
+			return name == subresource
+		case name == "apiVersion", name == "kind":
+			return in.live == nil
+		}
+		return name != "status" || !statusApart
+	}
 	for _, object := range []map[string]any{in.desired, in.live} {
-		for name := range object {
-			isType := name == "apiVersion" || name == "kind"
-			if subresource != "" && name != subresource || subresource == "" && name == "status" && statusApart || isType && in.live != nil {
-				delete(object, name)
-			}
-		}
+		maps.DeleteFunc(object, func(name string, _ any) bool { return !heeded(name) })
 	}
-	if metadata, ok := in.desired["metadata"].(map[string]any); ok {
-		metadata = cloneFields(metadata)
-		for _, name := range []string{"uid", "resourceVersion", "generation", "selfLink", "managedFields",
-			"creationTimestamp", "deletionTimestamp", "deletionGracePeriodSeconds"} {
-			delete(metadata, name)
-		}
-		liveMetadata, _ := in.live["metadata"].(map[string]any)
-		if isEmpty(metadata["namespace"]) || metadata["namespace"] == "" || in.live != nil && liveMetadata["namespace"] == nil {
-			delete(metadata, "namespace")
-		}
-		in.desired["metadata"] = metadata
+
+	metadata, ok := in.desired["metadata"].(map[string]any)
+	if !ok {
+		return
 	}
+	metadata = cloneFields(metadata)
+	unheeded := map[string]any{}
+	delete(metadata, "managedFields")
+	names := []string{"uid", "resourceVersion", "generation", "selfLink", "creationTimestamp"}
+	liveMetadata, _ := in.live["metadata"].(map[string]any)
+	if namespace := metadata["namespace"]; namespace == nil || namespace == "" || in.live != nil && liveMetadata["namespace"] == nil {
+		names = append(names, "namespace")
+	}
+	for _, name := range names {
+		if value := metadata[name]; value != nil {
+			unheeded[name] = value
+		}
+		delete(metadata, name)
+	}
+	in.desired["metadata"], in.unheeded["metadata"] = metadata, unheeded
 }
 
 func builtinKind(gvk schema.GroupVersionKind) *schemas.Kind {

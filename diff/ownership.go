@@ -3,6 +3,8 @@ package diff
 import (
 	"maps"
 	"slices"
+
+	"github.com/bulkhead/bulkhead/internal/fieldpath"
 )
 
 // compareOwnership finds where the set of fields in want differs from our entry in managedFields.
@@ -35,6 +37,9 @@ func (c *comparison) compareOwnership(at *place, want any) {
 
 func (c *comparison) compareOwnedFields(at *place, want map[string]any) {
 	isMetadata := at.parent != nil && at.parent.root && at.step.Name == "metadata"
+	if at.owners.ours() && at.step.Kind == fieldpath.FieldKind && at.parent != nil && at.parent.declares(at.step.Name) {
+		c.result.Released = appendPath(c.result.Released, at) // a struct is owned itself only while it is empty
+	}
 	for _, name := range namesOf(want, nil) {
 		switch {
 		case isMetadata && (name == "name" || name == "namespace"), at.root && name == "metadata" && isEmpty(want[name]):

@@ -53,6 +53,11 @@ func (s shape) native() bool { return s.schema != nil && s.schema.Storage != sch
 // declares reports whether name is a field of a struct, as opposed to a map key.
 func (s shape) declares(name string) bool { return s.schema != nil && s.schema.Fields[name] != nil }
 
+// refuses reports whether name is an unknown field. In a struct with no fields at all, the server prunes it.
+func (s shape) refuses(name string) bool {
+	return s.schema != nil && len(s.schema.Fields) > 0 && !s.schema.Open && !s.declares(name)
+}
+
 func (s shape) merge() schemas.Merge {
 	if s.schema == nil {
 		return ""

@@ -1,25 +1,44 @@
 package server
 
-import "strings"
+import (
+	"slices"
+	"strings"
+)
 
 // Default returns what the server puts in a field of s that is left unset, or nil.
 // A default of {} stands for a struct that gets its own defaults in turn.
 func (s Struct) Default(field string) any {
-	group, _, _ := strings.Cut(s.Type, "/")
-	_, name, _ := strings.Cut(s.Type, ".")
-	var defaults fields
-	switch group {
-	case "core":
-		defaults = s.coreDefaults(name)
-	case "apps", "batch", "autoscaling":
-		defaults = s.workloadDefaults(name)
-	default:
-		defaults = s.otherDefaults(group + "." + name)
-	}
-	if number, ok := defaults[field].(int); ok {
+	value := s.defaults()[field]
+	if number, ok := value.(int); ok {
 		return int64(number)
 	}
-	return defaults[field]
+	return value
+}
+
+// NewlyDefaulted names the fields that are unset before and after the apply,
+// but get a default now that a condition holds which did not before.
+func (s Struct) NewlyDefaulted() (names []string) {
+	before := s
+	before.Applied = s.Live
+	for name, value := range s.defaults() {
+		if !unset(value) && s.Live != nil && s.Live[name] == nil && s.Applied[name] == nil && before.Default(name) == nil {
+			names = append(names, name)
+		}
+	}
+	slices.Sort(names)
+	return names
+}
+
+func (s Struct) defaults() fields {
+	group, _, _ := strings.Cut(s.Type, "/")
+	_, name, _ := strings.Cut(s.Type, ".")
+	switch group {
+	case "core":
+		return s.coreDefaults(name)
+	case "apps", "batch", "autoscaling":
+		return s.workloadDefaults(name)
+	}
+	return s.otherDefaults(group + "." + name)
 }
 
 func (s Struct) coreDefaults(name string) fields {
