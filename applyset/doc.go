@@ -1,0 +1,33 @@
+// Package applyset applies, prunes and tears down the children of a parent
+// object, and keeps going when some of them fail.
+//
+// [Applier.Apply] takes a plain list. [Applier.Begin] starts a [Pass] for
+// children that depend on each other, or that cannot all be rendered yet.
+// [Applier.Teardown] removes them all. Any object can be the parent; it carries
+// the labels and annotations of a Kubernetes ApplySet.
+//
+// # Ownership
+//
+// The parent's record is widened before a write, and narrowed only once the
+// server has shown a kind to be empty. An object that exists and is not ours is
+// refused, unless its [Policy] adopts it. A delete needs the server's word, in
+// managedFields, that we labelled the object, and has preconditions.
+//
+// # Writes
+//
+// A child is written when what is wanted has changed, or when another writer
+// took one of its fields. With a [Cache], a pass that has nothing to change
+// sends no request, and a cache that lags causes no second write.
+//
+// # Failure
+//
+// Each object has its own result and deadline. A failure that a retry can help
+// sets [Result.RetryAfter]; passes before then repeat the error without asking
+// the server. Nothing blocks to wait for an object to go. Results and errors
+// hold no Secret value.
+//
+// # Concurrency
+//
+// An Applier is safe for concurrent use with different parents. It never
+// changes the objects that it is given.
+package applyset

@@ -1,0 +1,59 @@
+package fieldpath
+
+import "k8s.io/apimachinery/pkg/runtime"
+
+// Blank sets what the path matches in obj to null. Unlike Remove, it moves no list item.
+func (p Path) Blank(obj map[string]any) {
+	p.rewrite(obj, nil, func(any) (any, bool) { return nil, true })
+}
+
+// CopyFrom gives what the path matches in obj the value that it has in source,
+// and removes it where source has none.
+func (p Path) CopyFrom(obj, source map[string]any) {
+	p.rewrite(obj, source, func(twin any) (any, bool) { return runtime.DeepCopyJSONValue(twin), twin != nil })
+}
+
+// rewrite walks value and its twin together, and returns value with each match replaced or dropped.
+func (p Path) rewrite(value, twin any, replace func(twin any) (_ any, keep bool)) (_ any, keep bool) {
+	if len(p) == 0 {
+		return replace(twin)
+	}
+	switch value := value.(type) {
+	case map[string]any:
+		twins, _ := twin.(map[string]any)
+		for _, name := range p[0].names(value) {
+			if value[name], keep = p[1:].rewrite(value[name], twins[name], replace); !keep {
+				delete(value, name)
+			}
+		}
+	case []any:
+		twins, _ := twin.([]any)
+		kept := value[:0]
+		for i, item := range value {
+			if keep = true; p[0].MatchesItem(i, item) {
+				item, keep = p[1:].rewrite(item, p[0].twinOf(i, item, twins), replace)
+			}
+			if keep {
+				kept = append(kept, item)
+			}
+		}
+		return kept, true
+	}
+	return value, true
+}
+
+// twinOf finds an item in another list: by the element's keys, else by name, else by position.
+func (e Element) twinOf(index int, item any, others []any) any {
+	if fields, _ := item.(map[string]any); e.Kind != KeysKind {
+		e = Element{Kind: IndexKind, Index: index}
+		if name, named := fields["name"].(string); named {
+			e = Element{Kind: KeysKind, Keys: []Key{{"name", name}}}
+		}
+	}
+	for i, other := range others {
+		if e.MatchesItem(i, other) {
+			return other
+		}
+	}
+	return nil
+}

@@ -1,0 +1,107 @@
+package kube
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"reflect"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/api/validate/content"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/util/resourceversion"
+)
+
+// Older reports whether resourceVersion a is known to precede b.
+func Older(a, b string) bool {
+	order, err := resourceversion.CompareResourceVersion(a, b)
+	return err == nil && order < 0
+}
+
+// Map returns the map at a path without copying it, or nil.
+func Map(object map[string]any, path ...string) map[string]any {
+	for _, key := range path {
+		object, _ = object[key].(map[string]any)
+	}
+	return object
+}
+
+// Label returns one label without copying the others.
+func Label(object *unstructured.Unstructured, key string) string {
+	value, _ := Map(object.Object, "metadata", "labels")[key].(string)
+	return value
+}
+
+// Annotation returns one annotation without copying the others.
+func Annotation(object *unstructured.Unstructured, key string) string {
+	value, _ := Map(object.Object, "metadata", "annotations")[key].(string)
+	return value
+}
+
+// FieldsOf returns the fields that a manager owns through one operation, as
+// managedFields spells them, or nil.
+func FieldsOf(object *unstructured.Unstructured, manager, operation, subresource string) map[string]any {
+	entries, _ := Map(object.Object, "metadata")["managedFields"].([]any)
+	for _, item := range entries {
+		entry, _ := item.(map[string]any)
+		if sub, _ := entry["subresource"].(string); sub == subresource && entry["manager"] == manager && entry["operation"] == operation {
+			return Map(entry, "fieldsV1")
+		}
+	}
+	return nil
+}
+
+// WithMetadata returns a copy of object whose metadata may be edited at its top level.
+func WithMetadata(object map[string]any) (copied, metadata map[string]any) {
+	copied, metadata = maps.Clone(object), map[string]any{}
+	maps.Copy(metadata, Map(object, "metadata"))
+	copied["metadata"] = metadata
+	return copied, metadata
+}
+
+// CheckName refuses a namespace or a name that could not be one segment of a URL.
+func CheckName(namespace, name string) error {
+	if name == "" {
+		return errors.New("metadata.name is required; a generated name could not be found again")
+	}
+	if problems := content.IsPathSegmentName(name); len(problems) > 0 {
+		return fmt.Errorf("metadata.name %s", strings.Join(problems, "; "))
+	}
+	return CheckNamespace(namespace)
+}
+
+// CheckNamespace refuses what is neither empty nor a namespace's name.
+func CheckNamespace(namespace string) error {
+	if problems := content.IsDNS1123Label(namespace); namespace != "" && len(problems) > 0 {
+		return fmt.Errorf("metadata.namespace: %s", strings.Join(problems, "; "))
+	}
+	return nil
+}
+
+// Unstructured returns an object as JSON data, with its kind. An unstructured
+// object is not copied.
+func Unstructured(object runtime.Object, scheme *runtime.Scheme) (*unstructured.Unstructured, error) {
+	if value := reflect.ValueOf(object); object == nil || value.Kind() == reflect.Pointer && value.IsNil() {
+		return nil, errors.New("the object is nil")
+	}
+	if u, ok := object.(*unstructured.Unstructured); ok {
+		if kind := u.GroupVersionKind(); kind.Kind == "" || kind.Version == "" {
+			return nil, errors.New("apiVersion and kind are required")
+		}
+		return u, nil
+	}
+	content, err := runtime.DefaultUnstructuredConverter.ToUnstructured(object)
+	if err != nil {
+		return nil, err
+	}
+	u := &unstructured.Unstructured{Object: content}
+	if u.GetKind() == "" || u.GetAPIVersion() == "" {
+		kinds, _, err := scheme.ObjectKinds(object)
+		if err != nil {
+			return nil, fmt.Errorf("%T has no apiVersion and kind, and is not in Options.Scheme", object)
+		}
+		u.SetGroupVersionKind(kinds[0])
+	}
+	return u, nil
+}

@@ -1,0 +1,44 @@
+// Package marks names the labels and annotations that Bulkhead keeps on users'
+// objects. They are a stored format: see docs/ownership.md.
+package marks
+
+import (
+	"maps"
+	"strings"
+)
+
+const applySet = "applyset.kubernetes.io/"
+
+// Labels.
+const (
+	ID      = applySet + "id"      // on a parent
+	PartOf  = applySet + "part-of" // on a member
+	Manager = "bulkhead/manager"   // on a member
+)
+
+// Annotations.
+const (
+	Tooling    = applySet + "tooling"               // on a parent
+	Kinds      = applySet + "contains-group-kinds"  // on a parent
+	Namespaces = applySet + "additional-namespaces" // on a parent
+	Record     = "bulkhead/record"                  // on a parent
+	Member     = "bulkhead/member"                  // on a member
+	HoldsKept  = "bulkhead/holds-kept"              // on a Namespace or CRD that is a member
+)
+
+// Finalizer is the finalizer of the manager with the given name.
+func Finalizer(name string) string { return "bulkhead/" + name }
+
+// Without returns a copy of labels or annotations that lacks our own.
+func Without(entries map[string]any) map[string]any {
+	out := make(map[string]any, len(entries)+2)
+	maps.Copy(out, entries)
+	maps.DeleteFunc(out, func(key string, _ any) bool {
+		switch key {
+		case Manager, Record, Member, HoldsKept:
+			return true
+		}
+		return strings.HasPrefix(key, applySet) && key != applySet+"is-parent-type"
+	})
+	return out
+}
