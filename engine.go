@@ -1,0 +1,127 @@
+package bulkhead
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync/atomic"
+
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/client-go/kubernetes/scheme"
+	"k8s.io/client-go/rest"
+
+	"github.com/bulkhead/bulkhead/applyset"
+	"github.com/bulkhead/bulkhead/graph"
+	"github.com/bulkhead/bulkhead/informer"
+	"github.com/bulkhead/bulkhead/internal/kube"
+)
+
+// Engine reconciles the parents of one kind.
+type Engine struct {
+	opts     Options
+	shard    labels.Selector
+	client   *kube.Client
+	registry *informer.Registry
+	applier  *applyset.Applier
+	parents  *parents
+	watches  *watches
+
+	program atomic.Pointer[program]
+	started atomic.Bool
+}
+
+// New returns an engine for a graph, which may be nil until SetGraph or with
+// Options.SelectGraph. It sends no request.
+func New(cfg *rest.Config, g *graph.Graph, opts Options) (e *Engine, err error) {
+	if cfg == nil {
+		return nil, errors.New("bulkhead: the rest.Config is nil")
+	}
+	if opts.Scheme == nil {
+		opts.Scheme = scheme.Scheme
+	}
+	for _, namespace := range opts.Namespaces {
+		if namespace == "" || kube.CheckNamespace(namespace) != nil {
+			return nil, fmt.Errorf("Options.Namespaces: %q is no namespace's name", namespace)
+		}
+	}
+	opts.Namespaces = slices.Compact(slices.Sorted(slices.Values(opts.Namespaces)))
+	e = &Engine{opts: opts, registry: opts.Registry, parents: newParents()}
+	if e.shard, err = labels.Parse(opts.Shard); err != nil {
+		return nil, fmt.Errorf("Options.Shard: %w", err)
+	}
+	if e.client, err = kube.New(cfg, opts.RequestTimeout); err != nil {
+		return nil, err
+	}
+	if e.registry == nil {
+		if e.registry, err = informer.New(cfg, informer.Options{}); err != nil {
+			return nil, err
+		}
+	}
+	var shardLabels []string
+	requirements, _ := e.shard.Requirements()
+	for _, requirement := range requirements {
+		shardLabels = append(shardLabels, requirement.Key())
+	}
+	e.applier, err = applyset.New(cfg, applyset.Options{
+		Name: opts.Name, Finalizer: true, OwnerReferences: opts.OwnerReferences, InheritLabels: shardLabels,
+		Confine: opts.Confine, Cache: memberCache{e}, Mapper: e.registry, RequestTimeout: opts.RequestTimeout,
+	})
+	if err != nil {
+		return nil, err
+	}
+	e.watches = newWatches(e.registry, e.parents, opts.Observer.OnWatch)
+	e.program.Store(newProgram(g))
+	return e, nil
+}
+
+// Start runs the engine's caches until ctx ends. An engine runs once. While it
+// does not run, a pass reads from the server and nothing wakes a parent.
+func (e *Engine) Start(ctx context.Context) error {
+	if err := e.begin(); err != nil {
+		return err
+	}
+	return e.run(ctx)
+}
+
+func (e *Engine) begin() error {
+	if e.started.Swap(true) {
+		return errors.New("bulkhead: the engine was started before")
+	}
+	e.watches.start()
+	e.watches.pin(e.graphTargets)
+	return nil
+}
+
+func (e *Engine) run(ctx context.Context) error {
+	defer e.watches.stop()
+	if e.opts.Registry == nil {
+		return e.registry.Start(ctx)
+	}
+	<-ctx.Done()
+	return nil
+}
+
+// SetGraph swaps the graph and wakes every parent. A pass that is under way
+// ends with the graph that it began with.
+func (e *Engine) SetGraph(g *graph.Graph) {
+	e.program.Store(newProgram(g))
+	e.watches.pin(e.graphTargets)
+	e.WakeAll()
+}
+
+// Health returns the health of each watch that the engine holds for children and references.
+func (e *Engine) Health() []informer.Health { return e.watches.health() }
+
+// graphTargets are the watches to keep warm, even with no parent.
+func (e *Engine) graphTargets() []informer.Target {
+	var targets []informer.Target
+	if program := e.program.Load(); program != nil && len(e.opts.Namespaces) == 0 {
+		for _, node := range program.nodes {
+			for _, kind := range node.Kinds {
+				targets = append(targets, e.memberTarget(kind, ""))
+			}
+		}
+	}
+	return targets
+}

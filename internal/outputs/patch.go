@@ -1,0 +1,156 @@
+package outputs
+
+import (
+	"encoding/json"
+	"reflect"
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/runtime"
+
+	"github.com/bulkhead/bulkhead/internal/kube"
+)
+
+// A section is a part of the parent that takes a request of its own.
+type section string
+
+const (
+	metadataSection section = "metadata"
+	statusSection   section = "status"
+)
+
+// patch returns the merge patch that a section needs, or nil.
+func (s *saver) patch(sec section) map[string]any {
+	current, subresource := kube.Map(s.Parent.Object, "status"), "status"
+	if sec == metadataSection {
+		metadata := kube.Map(s.Parent.Object, "metadata")
+		current, subresource = map[string]any{"labels": metadata["labels"], "annotations": metadata["annotations"]}, ""
+	}
+	desired := runtime.DeepCopyJSON(current)
+	if desired == nil {
+		desired = map[string]any{}
+	}
+	if s.Complete {
+		s.retire(desired, kube.Map(kube.FieldsOf(s.Parent, s.Manager, "Update", subresource), "f:"+string(sec)), []string{string(sec)})
+	}
+	for _, output := range s.Outputs {
+		if output.Known && output.Path[0] == string(sec) {
+			set(desired, output.Path[1:], runtime.DeepCopyJSONValue(output.Value))
+		}
+	}
+	if sec == statusSection {
+		s.EditStatus(s.Parent, desired)
+	}
+	zeroIsAbsent := s.Typed && sec == statusSection
+	if text(trim(desired, zeroIsAbsent)) == text(trim(current, zeroIsAbsent)) {
+		return nil
+	}
+	return mergePatch(current, desired)
+}
+
+// retire removes the fields that we own and that no output accounts for any more.
+func (s *saver) retire(object, owned map[string]any, path []string) {
+	for key := range owned {
+		name, isField := strings.CutPrefix(key, "f:")
+		path := append(slices.Clip(path), name)
+		isOutput := slices.ContainsFunc(s.Outputs, func(o Output) bool { return slices.Equal(o.Path, path) })
+		if !isField || isOutput || slices.Equal(path, []string{"status", "conditions"}) {
+			continue
+		}
+		inner, isMap := object[name].(map[string]any)
+		if fields := kube.Map(owned, key); isMap && len(fields) > 0 {
+			if s.retire(inner, fields, path); len(inner) > 0 {
+				continue
+			}
+		} else if isMap && (len(path) == 2 && path[0] == "metadata" || s.hasOutputBelow(path)) {
+			continue
+		}
+		delete(object, name)
+	}
+}
+
+func (s *saver) hasOutputBelow(path []string) bool {
+	return slices.ContainsFunc(s.Outputs, func(o Output) bool { return len(o.Path) > len(path) && slices.Equal(o.Path[:len(path)], path) })
+}
+
+// set writes a value at a path. Nil removes the field, and the maps that this empties.
+func set(object map[string]any, path []string, value any) {
+	if len(path) > 1 {
+		inner, _ := object[path[0]].(map[string]any)
+		if inner == nil {
+			inner = map[string]any{}
+		}
+		if set(inner, path[1:], value); len(inner) > 0 {
+			value = inner
+		}
+	}
+	if object[path[0]] = value; value == nil {
+		delete(object, path[0])
+	}
+}
+
+func valueAt(object map[string]any, path []string) any {
+	return kube.Map(object, path[:len(path)-1]...)[path[len(path)-1]]
+}
+
+// trim returns a value without its nulls and empty collections, and perhaps its zeros.
+func trim(value any, zeros bool) any {
+	switch value := value.(type) {
+	case nil:
+		return nil
+	case map[string]any:
+		out := map[string]any{}
+		for key, item := range value {
+			if item = trim(item, zeros); item != nil {
+				out[key] = item
+			}
+		}
+		if len(out) == 0 {
+			return nil
+		}
+		return out
+	case []any:
+		var out []any
+		for _, item := range value {
+			out = append(out, trim(item, zeros))
+		}
+		if len(out) == 0 {
+			return nil
+		}
+		return out
+	}
+	if zeros && reflect.ValueOf(value).IsZero() {
+		return nil
+	}
+	return value
+}
+
+func mergePatch(current, desired map[string]any) map[string]any {
+	patch := map[string]any{}
+	for key, value := range current {
+		if value != nil && desired[key] == nil {
+			patch[key] = nil
+		}
+	}
+	for key, value := range desired {
+		before, wasMap := current[key].(map[string]any)
+		after, isMap := value.(map[string]any)
+		switch {
+		case value == nil || text(value) == text(current[key]):
+		case wasMap && isMap:
+			patch[key] = mergePatch(before, after)
+		default:
+			patch[key] = value
+		}
+	}
+	return patch
+}
+
+// text spells a value so that equal ones match, whatever Go types hold them.
+func text(value any) string {
+	data, err := json.Marshal(value)
+	if err != nil {
+		return err.Error() // sending it reports the same
+	}
+	return string(data)
+}

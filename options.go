@@ -1,0 +1,90 @@
+package bulkhead
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+
+	"github.com/bulkhead/bulkhead/applyset"
+	"github.com/bulkhead/bulkhead/graph"
+	"github.com/bulkhead/bulkhead/informer"
+)
+
+// Annotations that a person sets to "true" on a parent.
+const (
+	// PausedAnnotation stops all writes to its children, but not a teardown.
+	PausedAnnotation = "bulkhead/paused"
+	// AbandonAnnotation lets a teardown end without what it cannot see or delete.
+	AbandonAnnotation = applyset.AbandonAnnotation
+)
+
+// Options configure an Engine. Only Name is required.
+type Options struct {
+	// Name is the field manager, and is part of the finalizer and the labels: a
+	// DNS label. It must never change, or the engine disowns its children.
+	Name string
+	// Scheme names the kind of a typed parent that does not state it.
+	Scheme *runtime.Scheme
+
+	// SaveOutputs writes the graph's outputs and the Ready condition to the
+	// parent, whose kind needs the status subresource. Other fields stay, and
+	// nothing is sent unless something changed.
+	SaveOutputs bool
+	// EditStatus may change the status that SaveOutputs is about to write, to
+	// add fields in the same request. It can run more than once in a pass.
+	EditStatus func(parent *unstructured.Unstructured, result *Result, status map[string]any)
+
+	// Confine refuses a child or a reference by returning an error. Set it, for
+	// instance to ToParentNamespace, if those who write parents have fewer
+	// rights than the controller. A reference by selector has no Name.
+	Confine func(parent, object applyset.Ref) error
+	// Namespaces makes do with namespaced RBAC: children are watched in their
+	// own namespace, and a Controller watches parents in these.
+	Namespaces []string
+	// Shard is a label selector for the parents that this engine serves. Their
+	// children inherit the labels that it names, and only those are cached.
+	Shard string
+
+	// SelectGraph picks a graph for each pass, in place of the engine's. Its
+	// error becomes the Ready condition, and the children stay as they are.
+	// Call [Engine.WakeAll] when its answers may have changed.
+	SelectGraph func(ctx context.Context, parent *unstructured.Unstructured) (*graph.Graph, error)
+	// Paused pauses a parent, as PausedAnnotation does.
+	Paused func(parent *unstructured.Unstructured) bool
+	// ReportOnly writes no child, and reports in the result what it would do.
+	// Of the outputs, only the Ready condition is saved.
+	ReportOnly bool
+	// AllowEmpty lets a graph with no node that makes children prune them all.
+	AllowEmpty bool
+	// OwnerReferences is as in [applyset.Options].
+	OwnerReferences bool
+
+	// Registry is shared with other engines, and started by the caller.
+	// By default the engine runs one of its own.
+	Registry *informer.Registry
+	// RequestTimeout bounds each request other than a watch's. The default is 15 s.
+	RequestTimeout time.Duration
+	// Observer is the way out for events and metrics.
+	Observer Observer
+}
+
+// Observer hears what an engine does. Its functions are optional, are called
+// concurrently, and must not change their arguments.
+type Observer struct {
+	// OnPass is called at the end of each pass that started.
+	OnPass func(ctx context.Context, parent *unstructured.Unstructured, result *Result)
+	// OnWatch is called when one of the engine's watches changes its health,
+	// and last with the cause informer.Stopped.
+	OnWatch func(informer.Health)
+}
+
+// ToParentNamespace is an Options.Confine that refuses other namespaces and cluster-scoped objects.
+func ToParentNamespace(parent, object applyset.Ref) error {
+	if object.Namespace == "" || object.Namespace != parent.Namespace {
+		return errors.New("it is outside the parent's namespace, to which this controller is confined")
+	}
+	return nil
+}

@@ -1,0 +1,100 @@
+package bulkhead
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/runtime"
+
+	"github.com/bulkhead/bulkhead/applyset"
+	"github.com/bulkhead/bulkhead/graph"
+	"github.com/bulkhead/bulkhead/internal/kube"
+)
+
+// Plan is what reconciling a parent would do. It holds no Secret value.
+type Plan struct {
+	// Objects has each child's action, with a diff for creates and updates.
+	Objects []applyset.ObjectResult
+	// Unknown are the nodes that cannot be rendered until the cluster has filled something in.
+	Unknown []graph.NodeResult
+	// Errors are the failures that can be foreseen.
+	Errors []error
+}
+
+// Plan works out what Reconcile would do once each node is ready. It only
+// reads, from the server, so it needs no Start and cannot foresee what
+// validation or admission will refuse. The parent may be edited, or not exist yet.
+func (e *Engine) Plan(ctx context.Context, object runtime.Object) (*Plan, error) {
+	parent, err := kube.Unstructured(object, e.opts.Scheme)
+	if err != nil {
+		return nil, fmt.Errorf("parent: %w", err)
+	}
+	opts := applyset.PassOptions{DryRun: true, NoCache: true}
+	var result *Result
+	if parent.GetDeletionTimestamp() != nil {
+		result, err = e.tearDown(ctx, &reads{engine: e}, parent, opts)
+	} else {
+		var program *program
+		if program, err = e.programFor(ctx, parent); err == nil {
+			result, _, err = e.walk(ctx, &reads{engine: e}, program, parent, opts)
+		}
+	}
+	if err != nil {
+		return nil, err
+	}
+	plan := &Plan{Objects: result.Objects, Errors: result.Errors}
+	for _, node := range result.Nodes {
+		switch node.State {
+		case graph.Waiting:
+			plan.Unknown = append(plan.Unknown, node)
+		case graph.Failed:
+			plan.Errors = append(plan.Errors, node.Err)
+		}
+	}
+	return plan, nil
+}
+
+// HasChanges reports whether a child would be written.
+func (p *Plan) HasChanges() bool {
+	return slices.ContainsFunc(p.Objects, func(o applyset.ObjectResult) bool { return o.Action.IsWrite() })
+}
+
+// String prints the plan for a person.
+func (p *Plan) String() string {
+	headings := map[applyset.Action]string{
+		applyset.Created: "+ create", applyset.Updated: "~ update", applyset.Adopted: "~ adopt",
+		applyset.Deleted: "- delete", applyset.Released: "- release", applyset.Held: "= hold",
+	}
+	var out strings.Builder
+	writes, unchanged := 0, 0
+	for _, object := range p.Objects {
+		if isUnchanged(object) {
+			unchanged++
+		} else if object.Action.IsWrite() {
+			writes++
+		}
+		if headings[object.Action] == "" {
+			continue // a failure is printed with its node
+		}
+		fmt.Fprintf(&out, "%s %s\n", headings[object.Action], object.Ref)
+		details := object.Note
+		if len(object.Diff.Changes) > 0 {
+			details = object.Diff.String()
+		} else if object.Action == applyset.Updated {
+			details = "same content, new bookkeeping"
+		}
+		for line := range strings.Lines(details) {
+			fmt.Fprintf(&out, "    %s\n", strings.TrimSuffix(line, "\n"))
+		}
+	}
+	for _, node := range p.Unknown {
+		fmt.Fprintf(&out, "? %v\n", node.Err)
+	}
+	for _, err := range p.Errors {
+		fmt.Fprintf(&out, "! %v\n", err)
+	}
+	fmt.Fprintf(&out, "%d to write, %d unchanged, %d not known yet, %d failed\n", writes, unchanged, len(p.Unknown), len(p.Errors))
+	return out.String()
+}

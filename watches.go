@@ -1,0 +1,204 @@
+package bulkhead
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"sync"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/bulkhead/bulkhead/applyset"
+	"github.com/bulkhead/bulkhead/informer"
+	"github.com/bulkhead/bulkhead/internal/kube"
+)
+
+// A watch is held for as long as the graph names its kind or a parent's last pass read it.
+type watch struct {
+	key    watchKey
+	lease  *informer.Lease
+	pinned bool
+	users  map[*parent]bool
+}
+
+type watchKey struct {
+	informer.Target
+	members bool // of children, whose label says whom to wake; else of a reference
+}
+
+type watches struct {
+	registry *informer.Registry
+	parents  *parents
+	observe  func(informer.Health)
+
+	mu               sync.Mutex
+	running, stopped bool
+	held             map[watchKey]*watch
+}
+
+const setIndex = "bulkhead/set"
+
+func newWatches(registry *informer.Registry, parents *parents, observe func(informer.Health)) *watches {
+	if observe == nil {
+		observe = func(informer.Health) {}
+	}
+	return &watches{registry: registry, parents: parents, observe: observe, held: map[watchKey]*watch{}}
+}
+
+// use makes p a user of a watch before p reads it, so that no change goes
+// unheard. The watch is nil if it has nothing to offer: the engine is not running.
+func (ws *watches) use(p *parent, key watchKey) (*watch, error) {
+	ws.mu.Lock()
+	defer ws.mu.Unlock()
+	if ws.stopped {
+		return nil, nil
+	}
+	w, err := ws.hold(key)
+	if err != nil {
+		return nil, err
+	}
+	if p.using == nil {
+		p.using = map[*watch]bool{}
+	}
+	w.users[p], p.using[w] = true, true
+	if !ws.running {
+		return nil, nil
+	}
+	return w, nil
+}
+
+// hold registers a watch. Its lease waits until the engine runs.
+func (ws *watches) hold(key watchKey) (*watch, error) {
+	w := ws.held[key]
+	if w == nil {
+		w = &watch{key: key, users: map[*parent]bool{}}
+		if ws.running {
+			if err := ws.open(w); err != nil {
+				return nil, err
+			}
+		}
+		ws.held[key] = w
+	}
+	return w, nil
+}
+
+func (ws *watches) open(w *watch) (err error) {
+	wakeUsers := func() {
+		ws.mu.Lock()
+		users := slices.Collect(maps.Keys(w.users))
+		ws.mu.Unlock()
+		ws.parents.wake(users...)
+	}
+	opts := informer.WatchOptions{
+		OnEvent:  func(informer.Event) { wakeUsers() },
+		OnHealth: func(health informer.Health) { wakeUsers(); ws.observe(health) },
+	}
+	if w.key.members {
+		opts.OnEvent = func(event informer.Event) { ws.wakeOwner(event.Object); ws.wakeOwner(event.Old) }
+		opts.Indexes = map[string]func(*unstructured.Unstructured) []string{setIndex: func(child *unstructured.Unstructured) []string {
+			return []string{setIndexKey(kube.Label(child, applyset.PartOfLabel), child.GetNamespace())}
+		}}
+	}
+	w.lease, err = ws.registry.Watch(w.key.Target, opts)
+	return err
+}
+
+func setIndexKey(id, namespace string) string { return id + "/" + namespace }
+
+func (ws *watches) wakeOwner(child *unstructured.Unstructured) {
+	if child == nil {
+		return
+	}
+	if p := ws.parents.withID(kube.Label(child, applyset.PartOfLabel)); p != nil {
+		ws.parents.wake(p)
+	}
+}
+
+// beginPass starts to note which watches p's pass reads.
+func (ws *watches) beginPass(p *parent) {
+	ws.mu.Lock()
+	defer ws.mu.Unlock()
+	for w := range p.using {
+		p.using[w] = false
+	}
+}
+
+// releaseUnread drops p from the watches that it has not read since beginPass.
+func (ws *watches) releaseUnread(p *parent) {
+	ws.change(func() (touched []*watch) {
+		for w, read := range p.using {
+			if !read {
+				delete(p.using, w)
+				delete(w.users, p)
+				touched = append(touched, w)
+			}
+		}
+		return touched
+	})
+}
+
+// pin holds the given watches of children, in place of those pinned before.
+func (ws *watches) pin(targets func() []informer.Target) {
+	ws.change(func() []*watch {
+		for _, w := range ws.held {
+			w.pinned = false
+		}
+		for _, target := range targets() {
+			if !ws.stopped {
+				if w, err := ws.hold(watchKey{target, true}); err == nil { // else the pass that needs it will say why
+					w.pinned = true
+				}
+			}
+		}
+		return slices.Collect(maps.Values(ws.held))
+	})
+}
+
+func (ws *watches) start() {
+	ws.mu.Lock()
+	defer ws.mu.Unlock()
+	ws.running = true
+	for key, w := range ws.held {
+		if ws.open(w) != nil {
+			delete(ws.held, key)
+		}
+	}
+}
+
+func (ws *watches) stop() {
+	ws.change(func() []*watch {
+		ws.running, ws.stopped = false, true
+		return slices.Collect(maps.Values(ws.held))
+	})
+}
+
+// change runs edit under the lock, and releases those of the watches that it returns which nothing needs.
+func (ws *watches) change(edit func() []*watch) {
+	var released []*informer.Lease
+	ws.mu.Lock()
+	for _, w := range edit() {
+		if needed := w.pinned || len(w.users) > 0; ws.held[w.key] == w && (!needed || ws.stopped) {
+			if delete(ws.held, w.key); w.lease != nil {
+				released = append(released, w.lease)
+			}
+		}
+	}
+	ws.mu.Unlock()
+	for _, lease := range released {
+		lease.Release()
+		ws.observe(lease.Health())
+	}
+}
+
+func (ws *watches) health() []informer.Health {
+	ws.mu.Lock()
+	defer ws.mu.Unlock()
+	var all []informer.Health
+	for _, w := range ws.held {
+		if w.lease != nil {
+			all = append(all, w.lease.Health())
+		}
+	}
+	slices.SortFunc(all, func(a, b informer.Health) int { return cmp.Compare(a.Target.String(), b.Target.String()) })
+	return all
+}
