@@ -48,7 +48,9 @@ func (c *Cluster) watchTriggers() {
 					return
 				}
 				_, name, _ := strings.Cut(e.Object.GetName(), ".")
-				notify(c.group(name).changed)
+				c.mu.Lock()
+				defer c.mu.Unlock()
+				notify(c.groupLocked(name).changed)
 			},
 			OnHealth: func(h Health) {
 				if healthy = h.State == Healthy; healthy || h.State == Failing {
@@ -65,8 +67,8 @@ func (c *Cluster) followGroups() {
 	for c.ctx.Err() == nil {
 		began := time.Now()
 		names, err := c.registry.mapper.Groups(c.ctx)
-		for _, name := range names {
-			c.group(name)
+		if err == nil {
+			c.surveyGroups(names)
 		}
 		c.setDiscovery(&c.discovery, err)
 		if err != nil {
@@ -74,11 +76,6 @@ func (c *Cluster) followGroups() {
 			continue
 		}
 		clear(retries)
-		c.mu.Lock()
-		for _, g := range c.groups {
-			notify(g.survey)
-		}
-		c.mu.Unlock()
 
 		wait := never
 		if slices.ContainsFunc(c.triggers, func(l *Lease) bool { return l.Health().State != Healthy }) {
@@ -89,10 +86,31 @@ func (c *Cluster) followGroups() {
 	}
 }
 
-// group returns the named group, and starts following it if it is new.
-func (c *Cluster) group(name string) *group {
+// surveyGroups has the named groups looked at, and those that are no longer named.
+func (c *Cluster) surveyGroups(names []string) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	for _, name := range names {
+		c.groupLocked(name)
+	}
+	for _, g := range c.groups {
+		notify(g.survey)
+	}
+}
+
+// dropGroup forgets a group that has gone, unless there is news of it.
+func (c *Cluster) dropGroup(g *group) bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if len(g.survey)+len(g.changed) > 0 {
+		return false
+	}
+	delete(c.groups, g.name)
+	return true
+}
+
+// groupLocked returns the named group, and starts following it if it is new.
+func (c *Cluster) groupLocked(name string) *group {
 	g := c.groups[name]
 	if g == nil {
 		g = &group{
@@ -124,6 +142,9 @@ func (c *Cluster) followKinds(g *group) {
 		served, err := c.registry.mapper.Kinds(c.ctx, g.name)
 		c.adjust(g, served, err == nil)
 		c.setDiscovery(&g.health, err)
+		if err == nil && len(served)+len(looks) == 0 && c.dropGroup(g) {
+			return
+		}
 		if wait = never; len(looks) > 0 {
 			wait = looks[0]
 		}
@@ -147,8 +168,8 @@ func (c *Cluster) adjust(g *group, served []kinds.Kind, complete bool) {
 		for _, target := range c.targets(gk) {
 			if unwanted[target] != nil {
 				delete(unwanted, target)
-			} else if c.ctx.Err() == nil {
-				c.add(g, c.registry.lease(target, c.opts.WatchOptions))
+			} else {
+				c.add(g, target)
 			}
 		}
 	}
@@ -164,12 +185,13 @@ func (c *Cluster) adjust(g *group, served []kinds.Kind, complete bool) {
 	}
 }
 
-func (c *Cluster) add(g *group, l *Lease) {
+// add takes the lease under the lock, so that its handlers find it when they
+// read the cluster, and Release cannot miss it.
+func (c *Cluster) add(g *group, target Target) {
 	c.mu.Lock()
-	g.leases[l.watcher.target] = l
-	c.mu.Unlock()
-	if c.ctx.Err() != nil { // Release may have missed it
-		l.Release()
+	defer c.mu.Unlock()
+	if c.ctx.Err() == nil {
+		g.leases[target] = c.registry.lease(target, c.opts.WatchOptions)
 	}
 }
 

@@ -27,7 +27,7 @@ type WatchOptions struct {
 	OnHealth func(Health)
 	// Indexes serve [Lease.ByIndex]. The leases of a watch share an index by
 	// its name, so one name must mean one function. A function must be quick,
-	// leave its argument as it is, and take no lease.
+	// leave its argument as it is, and not call into this package.
 	Indexes map[string]func(*unstructured.Unstructured) []string
 	// Transform edits each object before it is stored, usually to drop fields.
 	// It cannot change the name, namespace, uid or resourceVersion. If it

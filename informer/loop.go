@@ -73,7 +73,7 @@ func (l *loop) connect(ctx context.Context) (*body, error) {
 		l.version, l.listed = "", nil // too old to be called healthy while it catches up
 	}
 	if l.version == "" {
-		source, err := newSource(ctx, l.watcher, time.Since(l.failed), l.fail)
+		source, err := newSource(ctx, l.watcher, l.failed, l.fail)
 		if err != nil {
 			return nil, err
 		}

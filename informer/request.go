@@ -82,12 +82,13 @@ type body struct {
 	number int // among the requests that raced
 	// silence is how long one Read may wait.
 	silence time.Duration
+	stalled bool
 }
 
 func (b *body) Read(p []byte) (int, error) {
 	timer := time.AfterFunc(b.silence, b.cancel)
 	n, err := b.stream.Read(p)
-	if !timer.Stop() {
+	if b.stalled = !timer.Stop() || b.stalled; b.stalled {
 		err = fmt.Errorf("%w in %v", errNoAnswer, b.silence)
 	}
 	return n, err

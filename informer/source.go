@@ -42,8 +42,8 @@ type snapshot struct {
 	clusterScoped bool
 }
 
-// newSource looks up the target's kind, believing no miss older than maxAge.
-func newSource(ctx context.Context, w *watcher, maxAge time.Duration, slow func(error)) (*source, error) {
+// newSource looks up the target's kind, believing no miss from before the last failure.
+func newSource(ctx context.Context, w *watcher, failed time.Time, slow func(error)) (*source, error) {
 	s := &source{watcher: w, resource: w.target.Resource, kind: &metav1.TypeMeta{}, slow: slow}
 	if w.target.Kind.Empty() {
 		if w.target.MetadataOnly {
@@ -51,7 +51,7 @@ func newSource(ctx context.Context, w *watcher, maxAge time.Duration, slow func(
 		}
 		return s, nil
 	}
-	mapping, err := w.registry.mapper.LookupFresh(ctx, w.target.Kind, maxAge)
+	mapping, err := w.registry.mapper.LookupAfter(ctx, w.target.Kind, failed)
 	if err != nil {
 		return nil, err
 	}

@@ -53,18 +53,21 @@ func NewForClient(client rest.Interface) *Mapper {
 // meta.IsNoMatchError(err) holds only if the server confirmed, within the last
 // second, that the kind is not served. Any other error leaves that unknown.
 func (m *Mapper) Lookup(ctx context.Context, gvk schema.GroupVersionKind) (*meta.RESTMapping, error) {
-	return m.LookupFresh(ctx, gvk, missMemory)
+	return m.LookupAfter(ctx, gvk, time.Time{})
 }
 
-// LookupFresh is Lookup, but believes no miss or failure older than maxAge.
-func (m *Mapper) LookupFresh(ctx context.Context, gvk schema.GroupVersionKind, maxAge time.Duration) (*meta.RESTMapping, error) {
+// LookupAfter is Lookup for a retry: it believes only a miss or failure that is newer than last.
+func (m *Mapper) LookupAfter(ctx context.Context, gvk schema.GroupVersionKind, last time.Time) (*meta.RESTMapping, error) {
 	if gvk.Kind == "" {
 		return nil, fmt.Errorf("look-up in %q: the kind is empty", gvk.GroupVersion())
 	}
 	if err := CheckSegments(gvk.Group, gvk.Version); err != nil {
 		return nil, fmt.Errorf("kind %s: %w", gvk.Kind, err)
 	}
-	since := time.Now().Add(-min(maxAge, missMemory))
+	since := time.Now().Add(-missMemory)
+	if !since.After(last) {
+		since = last.Add(time.Nanosecond)
+	}
 	if mapping, err := m.find(ctx, gvk, time.Time{}); err == nil {
 		return mapping, nil
 	}

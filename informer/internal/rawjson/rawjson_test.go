@@ -1,0 +1,43 @@
+package rawjson
+
+import (
+	"encoding/json"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+	kjson "k8s.io/apimachinery/pkg/util/json"
+)
+
+// FuzzText compares with the decoder that Kubernetes clients use.
+func FuzzText(f *testing.F) {
+	for _, seed := range []string{
+		`{}`, `[]`, `null`, `""`, `-0`, `1.0`, `1e3`, `9223372036854775807`, `9223372036854775808`,
+		` { "a" : [ 1 , true,false , null ] ,` + "\r\n\t" + `"b":{"c":{}},"d":-2.5E-1}`,
+		`{"k:{\"name\":\"a\"}":{},"\\":"\\\"","}":"],:"}`,
+		`["\/", "\u003c\u00e9\u0000", "\ud83d\ude00", "\ud83d", "é😀", "\b\f\n\r\t"]`,
+		`{"a":1,"a":2}`,
+	} {
+		f.Add(seed)
+	}
+	f.Fuzz(func(t *testing.T, data string) {
+		data = string([]rune(data)) // servers send UTF-8
+		var want any
+		var text Text
+		if kjson.Unmarshal([]byte(data), &want) != nil || json.Unmarshal([]byte(data), &text) != nil {
+			t.Skip("not JSON")
+		}
+		if diff := cmp.Diff(want, text.Value()); diff != "" {
+			t.Fatalf("Value:\n%s", diff)
+		}
+		if s, _ := want.(string); text.String() != s {
+			t.Fatalf("String gives %q, want %q", text.String(), s)
+		}
+		fields := map[string]any{}
+		for name, value := range text.Fields() {
+			fields[name] = value.Value()
+		}
+		if object, ok := want.(map[string]any); ok && !cmp.Equal(object, fields) || !ok && len(fields) > 0 {
+			t.Fatalf("Fields gives %v", fields)
+		}
+	})
+}
