@@ -4,8 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"maps"
-	"reflect"
 	"slices"
 	"strings"
 	"sync"
@@ -66,11 +64,8 @@ func compile(env *cel.Env, rule string) (p program, err error) {
 	return p, err
 }
 
-// check evaluates the rules at and below s. Old is nil where there was no value.
+// check evaluates the rules of s. Old is nil where there was no value.
 func (r rules) check(s *spec.Schema, path *field.Path, old, value any) (errs field.ErrorList) {
-	if len(r) == 0 || s == nil || value == nil {
-		return nil
-	}
 	for _, rule := range rulesOf(s) {
 		p, vars := r[rule.Rule], map[string]any{"self": celValue(s, value), "oldSelf": celValue(s, old)}
 		switch optional := rule.OptionalOldSelf != nil && *rule.OptionalOldSelf; {
@@ -87,20 +82,6 @@ func (r rules) check(s *spec.Schema, path *field.Path, old, value any) (errs fie
 			errs = append(errs, broken(rule, path))
 		}
 	}
-
-	switch value := value.(type) {
-	case map[string]any:
-		before, _ := old.(map[string]any)
-		for _, name := range slices.Sorted(maps.Keys(value)) {
-			errs = append(errs, r.check(property(s, name), path.Child(name), before[name], value[name])...)
-		}
-	case []any:
-		for i, item := range value {
-			if s.Items != nil {
-				errs = append(errs, r.check(s.Items.Schema, path.Index(i), sameItem(s, old, item), item)...)
-			}
-		}
-	}
 	return errs
 }
 
@@ -113,20 +94,6 @@ func broken(rule extv1.ValidationRule, path *field.Path) *field.Error {
 		err.Type = field.ErrorType(*rule.Reason)
 	}
 	return err
-}
-
-// sameItem finds the earlier state of an item of a keyed list.
-func sameItem(s *spec.Schema, oldList, item any) any {
-	keys, _ := s.Extensions.GetStringSlice("x-kubernetes-list-map-keys")
-	candidates, _ := oldList.([]any)
-	now, _ := item.(map[string]any)
-	for _, candidate := range candidates {
-		before, _ := candidate.(map[string]any)
-		if len(keys) > 0 && !slices.ContainsFunc(keys, func(key string) bool { return !reflect.DeepEqual(before[key], now[key]) }) {
-			return candidate
-		}
-	}
-	return nil
 }
 
 // celValue is a value as rules see it: field names escaped, and numbers, times and durations typed.

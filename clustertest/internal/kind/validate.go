@@ -1,19 +1,13 @@
 package kind
 
 import (
-	"errors"
-	"maps"
 	"reflect"
 	"slices"
-	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/validation"
 	"k8s.io/apimachinery/pkg/api/validation/path"
 	"k8s.io/apimachinery/pkg/util/validation/field"
-	openapierrors "k8s.io/kube-openapi/pkg/validation/errors"
-	"k8s.io/kube-openapi/pkg/validation/strfmt"
-	"k8s.io/kube-openapi/pkg/validation/validate"
 )
 
 // Validate checks obj as the successor of live, which is nil for a new object.
@@ -82,38 +76,4 @@ func (k *Kind) checkImmutable(live, obj *object) (errs field.ErrorList) {
 		}
 	}
 	return errs
-}
-
-func (k *Kind) checkCustom(live, obj *object) (errs field.ErrorList) {
-	body := maps.Clone(obj.Object)
-	body["metadata"] = map[string]any{} // it has checks of its own
-	for _, err := range validate.NewSchemaValidator(k.schema, nil, "", strfmt.Default).Validate(body).Errors {
-		errs = append(errs, fieldError(err))
-	}
-	slices.SortFunc(errs, func(a, b *field.Error) int { return strings.Compare(a.Field, b.Field) })
-	if len(errs) > 0 {
-		return errs
-	}
-	var old any
-	if live != nil {
-		old = live.Object
-	}
-	return k.rules.check(k.schema, nil, old, obj.Object)
-}
-
-func fieldError(err error) *field.Error {
-	failed, ok := errors.AsType[*openapierrors.Validation](err)
-	if !ok {
-		return field.Invalid(nil, "", err.Error())
-	}
-	path := field.NewPath(strings.TrimPrefix(failed.Name, "."))
-	switch failed.Code() {
-	case openapierrors.RequiredFailCode:
-		return field.Required(path, "")
-	case openapierrors.InvalidTypeCode:
-		return field.TypeInvalid(path, failed.Value, failed.Error())
-	case openapierrors.EnumFailCode:
-		return &field.Error{Type: field.ErrorTypeNotSupported, Field: path.String(), BadValue: failed.Value, Detail: failed.Error()}
-	}
-	return field.Invalid(path, failed.Value, failed.Error())
 }
