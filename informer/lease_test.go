@@ -190,7 +190,7 @@ func TestAThousandLeaseCyclesLeaveNothing(t *testing.T) {
 		synctest.Wait()
 		r.tasks.mu.Lock()
 		defer r.tasks.mu.Unlock()
-		if goroutines := r.tasks.running - 1; goroutines != 0 || len(r.watchers)+len(r.shared) != 0 {
+		if goroutines := r.tasks.running - 1; goroutines != 0 || len(r.watchers)+len(r.shared)+len(r.gates) != 0 {
 			t.Errorf("%d goroutines and %d watches are left", goroutines, len(r.watchers))
 		}
 	})

@@ -179,3 +179,25 @@ func TestRetriesLeaveTheRateLimitToOthers(t *testing.T) {
 		after(t, 0, lease(t, r, things, WatchOptions{}), Healthy, "")
 	})
 }
+
+func TestManyWatchesOfOneKindStartInTurnAndShareALookUp(t *testing.T) {
+	bubble(t, func(t *testing.T, r *Registry, s *server) {
+		s.set(func(verb string, r *http.Request) *http.Response {
+			if verb == "list" && strings.HasPrefix(r.URL.Path, "/apis/g/") {
+				return delay(time.Second)(r)
+			}
+			return nil
+		})
+		var last *Lease
+		for i := range 2 * gateWidth {
+			last = lease(t, r, Target{Kind: things.Kind, FieldSelector: fmt.Sprint("metadata.name=n", i)}, WatchOptions{})
+		}
+		if synctest.Wait(); s.count("list") != gateWidth || s.count("discovery") != 1 {
+			t.Errorf("%d lists at once, after %d look-ups", s.count("list"), s.count("discovery"))
+		}
+		other := Target{Kind: things.Kind}
+		other.Kind.Group = "other"
+		after(t, 0, lease(t, r, other, WatchOptions{}), Healthy, "")
+		after(t, gateHold+time.Second, last, Healthy, "")
+	})
+}

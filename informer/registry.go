@@ -50,6 +50,7 @@ type Registry struct {
 	mu       sync.Mutex
 	shared   map[Target]*watcher
 	watchers map[*watcher]struct{}
+	gates    map[Target]*gate
 	// unserved are the watchers that wait for discovery to show their kind.
 	unserved map[schema.GroupKind]map[*watcher]struct{}
 }
@@ -81,6 +82,7 @@ func New(cfg *rest.Config, opts Options) (*Registry, error) {
 		tasks:    newTasks(),
 		shared:   map[Target]*watcher{},
 		watchers: map[*watcher]struct{}{},
+		gates:    map[Target]*gate{},
 		unserved: map[schema.GroupKind]map[*watcher]struct{}{},
 	}, nil
 }
@@ -132,6 +134,11 @@ func (r *Registry) hold(target Target, opts WatchOptions) *watcher {
 		if opts.Transform == nil {
 			r.shared[target] = w
 		}
+		if w.gate = r.gates[gateKey(target)]; w.gate == nil {
+			w.gate = &gate{slots: make(chan struct{}, gateWidth)}
+			r.gates[gateKey(target)] = w.gate
+		}
+		w.gate.watchers++
 		var ctx context.Context
 		ctx, w.cancel = context.WithCancel(r.tasks.ctx)
 		if !r.tasks.spawn(func() { newLoop(w).run(ctx) }) {
@@ -150,6 +157,9 @@ func (r *Registry) drop(w *watcher) {
 	}
 	w.cancel()
 	delete(r.watchers, w)
+	if w.gate.watchers--; w.gate.watchers == 0 {
+		delete(r.gates, gateKey(w.target))
+	}
 	if r.shared[w.target] == w {
 		delete(r.shared, w.target)
 	}

@@ -17,6 +17,7 @@ type watcher struct {
 	target    Target
 	transform func(*unstructured.Unstructured)
 	cancel    context.CancelFunc
+	gate      *gate
 	// nudge cuts a back-off short.
 	nudge chan struct{}
 	// holders is guarded by the registry's lock.

@@ -1,13 +1,16 @@
 package informer_test
 
 import (
+	"context"
 	"encoding/json"
 	"fmt"
 	"math/rand/v2"
+	"net"
 	"runtime"
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -33,7 +36,7 @@ func newFault(b *testing.B, plane *controlplane.Plane, user controlplane.User, n
 	widget := newCustom(plane)
 	grant := func(verbs string) { plane.Grant(b, user, "", controlplane.Rule(verbs, widget.group, "*")) }
 	f := fault{target: informer.Target{Kind: widget.kind("v1"), Namespace: ns, LabelSelector: "app=web"}}
-	if name != "absent" {
+	if name != "absent" && name != "apiservice" {
 		widget.install(b)
 		put(b, widget.client("v1", ns), widget.kind("v1"), "a")
 	}
@@ -48,7 +51,6 @@ func newFault(b *testing.B, plane *controlplane.Plane, user controlplane.User, n
 	case "absent":
 		f.mend = func() { widget.install(b) }
 	case "apiservice":
-		widget.uninstall(b)
 		mend := breakGroup(b, plane, widget.group)
 		eventually(b, func() error {
 			if err := plane.Client().Discovery().RESTClient().Get().AbsPath("/apis", widget.group, "v1").Do(b.Context()).Error(); !apierrors.IsServiceUnavailable(err) {
@@ -179,7 +181,14 @@ func BenchmarkCache(b *testing.B) {
 	plane := controlplane.Private(b, controlplane.Options{})
 	ns := plane.Namespace(b)
 	fill(b, admin(plane).Resource(configMaps).Namespace(ns), 5000)
-	registry := run(b, plane.Admin.Config)
+	var dials atomic.Int32
+	cfg := rest.CopyConfig(plane.Admin.Config)
+	cfg.Dial = func(ctx context.Context, network, address string) (net.Conn, error) {
+		dials.Add(1)
+		return new(net.Dialer).DialContext(ctx, network, address)
+	}
+	cfg, wire := tap(cfg)
+	registry := run(b, cfg)
 	heap := func() float64 {
 		var stats runtime.MemStats
 		runtime.GC()
@@ -211,7 +220,8 @@ func BenchmarkCache(b *testing.B) {
 	for _, lease := range leases {
 		must(b, lease.WaitHealthy(b.Context()))
 	}
-	b.Logf("1,000 watches by name: healthy in %.1fs, %.1f MiB", time.Since(began).Seconds(), heap()-compact)
+	b.Logf("1,000 watches by name: healthy in %.1fs, %.1f MiB, %d requests, %d connections",
+		time.Since(began).Seconds(), heap()-compact, wire.count("fieldSelector"), dials.Load())
 	for _, lease := range leases {
 		lease.Release()
 	}
