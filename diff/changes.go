@@ -209,7 +209,7 @@ func withoutZeroKeys(value any, keys []string, elem *schemas.Schema) any {
 	}
 	kept := make(map[string]any, len(keys))
 	for _, key := range keys {
-		if fields[key] != "" {
+		if fields[key] != nil && fields[key] != "" {
 			kept[key] = fields[key]
 		}
 	}

@@ -40,7 +40,10 @@ func mergeFields(want, live map[string]any, s shape) map[string]any {
 		onlyOurs, onlyOursWithin := o.we && len(o.others) == 0, !o.othersWithin
 		value, wanted := want[name]
 		switch {
-		case s.root && name == "metadata" && wanted:
+		case s.root && name == "metadata": // it always stays, for the name in it
+			if !wanted {
+				merged[name] = release(current, child)
+			}
 		case wanted:
 			if s.declares(name) && onlyOursWithin && !claims(value, child) && claims(current, child) {
 				delete(merged, name)

@@ -96,18 +96,15 @@ func itemID(item any, keys []string, elem *schemas.Schema) string {
 	}
 	var id strings.Builder
 	for _, key := range keys {
-		if value := keyOf(fields, key, elem); value != nil && value != "" {
+		value, present := fields[key]
+		if !present && elem != nil && elem.Fields[key] != nil {
+			value = elem.Fields[key].Default
+		}
+		if (present || value != nil) && value != "" {
 			id.WriteString(key + "=" + fieldpath.Text(value) + "\x00")
 		}
 	}
 	return id.String()
-}
-
-func keyOf(fields map[string]any, key string, elem *schemas.Schema) any {
-	if value := fields[key]; value != nil || elem == nil || elem.Fields[key] == nil {
-		return value
-	}
-	return elem.Fields[key].Default
 }
 
 // selectorOf is the inverse of itemID, as a step of a path.

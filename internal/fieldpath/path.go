@@ -46,9 +46,6 @@ func (p Path) Field(name string) Path { return p.with(Element{Name: name}) }
 // Index returns a copy of p that goes on to a list item.
 func (p Path) Index(i int) Path { return p.with(Element{Kind: IndexKind, Index: i}) }
 
-// Item returns a copy of p that goes on to the list items with these keys.
-func (p Path) Item(keys ...Key) Path { return p.with(Element{Kind: KeysKind, Keys: keys}) }
-
 func (p Path) with(e Element) Path { return append(slices.Clip(p), e) }
 
 // String spells p so that Parse reads it back.

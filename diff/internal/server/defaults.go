@@ -46,7 +46,8 @@ func (s Struct) coreDefaults(name string) fields {
 	case "PodSpec":
 		return fields{"dnsPolicy": "ClusterFirst", "restartPolicy": "Always", "schedulerName": "default-scheduler",
 			"securityContext": fields{}, "terminationGracePeriodSeconds": 30, "enableServiceLinks": when(s.Kind == "Pod", true),
-			"serviceAccountName": s.Applied["serviceAccount"], "serviceAccount": s.Applied["serviceAccountName"]}
+			"serviceAccountName": s.Applied["serviceAccount"], "serviceAccount": s.Applied["serviceAccountName"],
+			"priority": when(s.Kind == "Pod", s.Live["priority"]), "preemptionPolicy": when(s.Kind == "Pod", s.Live["preemptionPolicy"])}
 	case "Container", "EphemeralContainer":
 		return fields{"imagePullPolicy": pullPolicy(s.Applied["image"]),
 			"terminationMessagePath": "/dev/termination-log", "terminationMessagePolicy": "File"}
@@ -142,7 +143,7 @@ func (s Struct) workloadDefaults(name string) fields {
 		return fields{"status": "True"}
 	case "HorizontalPodAutoscalerSpec":
 		cpu := fields{"name": "cpu", "target": fields{"type": "Utilization", "averageUtilization": int64(80)}}
-		return fields{"minReplicas": 1, "metrics": []any{fields{"type": "Resource", "resource": cpu}}}
+		return fields{"minReplicas": 1, "targetCPUUtilizationPercentage": 80, "metrics": []any{fields{"type": "Resource", "resource": cpu}}}
 	case "HorizontalPodAutoscalerBehavior":
 		return fields{"scaleUp": fields{}, "scaleDown": fields{}}
 	case "HPAScalingRules":

@@ -63,6 +63,17 @@ func (s Struct) Amended() map[string]any {
 		return rounded(s.Applied, "capacity")
 	case "core/v1.LimitRangeItem":
 		return limitRangeItem(rounded(s.Applied, "max", "min", "default", "defaultRequest", "maxLimitRequestRatio"))
+	case "meta/v1.ObjectMeta":
+		if labels, isMap := s.Applied["labels"].(fields); s.Kind == "Namespace" && (isMap || s.Applied["labels"] == nil) {
+			live, _ := s.Live["labels"].(fields)
+			if name, has := live["kubernetes.io/metadata.name"]; has {
+				return with(s.Applied, fields{"labels": with(labels, fields{"kubernetes.io/metadata.name": name})})
+			}
+		}
+	case "core/v1.ServiceSpec":
+		if _, isMap := s.Applied["sessionAffinityConfig"].(fields); isMap && s.Applied["sessionAffinity"] != "ClientIP" {
+			return with(s.Applied, fields{"sessionAffinityConfig": nil})
+		}
 	case "core/v1.PodSpec":
 		return s.podSpec()
 	case "core/v1.NamespaceSpec": // only the finalize subresource changes them
