@@ -14,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/bulkhead/bulkhead/celconv"
+	"github.com/bulkhead/bulkhead/graph/internal/lang"
 	"github.com/bulkhead/bulkhead/graph/internal/taint"
 	"github.com/bulkhead/bulkhead/graph/internal/template"
 	"github.com/bulkhead/bulkhead/graph/internal/typed"
@@ -38,15 +39,27 @@ func (s *step) renderTemplate() ([]Child, template.Rank, error) {
 			s.stopAtItemLimit(n.template)
 			return
 		}
-		data, _ := s.Render(n.template)
-		object, _ := data.(map[string]any)
-		children = append(children, Child{&unstructured.Unstructured{Object: object}, s.remember(secrets, object)})
+		children = append(children, s.renderChild(secrets != nil))
 	})
 	rank, err := s.Take()
 	if rank == template.OK {
 		s.rememberSources()
 	}
 	return children, rank, err
+}
+
+func (s *step) renderChild(hasSecrets bool) Child {
+	var paths []string
+	if hasSecrets {
+		s.OnSecret = func(path []any, value any) {
+			paths = append(paths, lang.FormatPath(path))
+			s.rememberValue(value)
+		}
+	}
+	data, _ := s.Render(s.node.template)
+	s.OnSecret = nil
+	object, _ := data.(map[string]any)
+	return Child{&unstructured.Unstructured{Object: object}, paths}
 }
 
 // rememberSources notes the secrets that went into the children, since a server may quote just a part of a field.

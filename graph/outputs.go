@@ -46,7 +46,7 @@ func (c *compiler) compileOutputs(specs []outputSpec) {
 		if spec.compute == nil {
 			in := scope{compiler: c}
 			out.template = c.templates(at).Parse(spec.body, path...)
-			c.templates(at).Check(out.template, in, c.schemaFor(spec))
+			c.templates(at).Check(out.template, in, spec.schema())
 			if out.template.Secrets(in.Secrets) != nil {
 				at.addf(path, "%v", errSecretOutput)
 			}
@@ -55,10 +55,10 @@ func (c *compiler) compileOutputs(specs []outputSpec) {
 	}
 }
 
-// schemaFor returns the type that an output must have. A status is not held to
+// schema returns the type that an output must have. A status is not held to
 // the parent's schema, which is often derived from the outputs.
-func (c *compiler) schemaFor(spec outputSpec) *schemas.Schema {
-	if spec.isMetadata() {
+func (o outputSpec) schema() *schemas.Schema {
+	if o.isMetadata() {
 		return &schemas.Schema{Type: schemas.String}
 	}
 	return nil

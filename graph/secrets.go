@@ -28,13 +28,9 @@ func secretIdentity(object *taint.Set) []any {
 }
 
 // remember notes the secret parts of data that passes through code we cannot
-// see into, a Go function or an executor, and returns their paths.
-func (s *step) remember(secrets *taint.Set, data any) (paths []string) {
-	secrets.Visit(data, nil, func(path []any, value any) {
-		paths = append(paths, lang.FormatPath(path))
-		s.rememberValue(value)
-	})
-	return paths
+// see into, a Go function or an executor.
+func (s *step) remember(secrets *taint.Set, data any) {
+	secrets.Visit(data, nil, func(_ []any, value any) { s.rememberValue(value) })
 }
 
 func (s *step) rememberValue(value any) {

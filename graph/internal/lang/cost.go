@@ -13,6 +13,7 @@ import (
 const (
 	bytesPerUnit = 4
 	itemCost     = 4
+	listCost     = 24
 	mapCost      = 80
 	// Comparing is this much cheaper than copying.
 	scanDiscount = 16
@@ -108,7 +109,7 @@ func shallow(value ref.Val) int {
 	case types.Bytes:
 		return len(v) / bytesPerUnit
 	}
-	return size(value) * itemCost
+	return size(value) * 2 * itemCost // reading an item may allocate too
 }
 
 func (r *Run) compare(value ref.Val) int {

@@ -46,7 +46,7 @@ func instrument(checked *ast.AST) (*ast.AST, probes) {
 		case ast.MapKind:
 			in.plant(x, fixedCost(mapCost+len(x.AsMap().Entries())*itemCost))
 		case ast.ListKind:
-			in.plant(x, fixedCost((1+len(x.AsList().Elements()))*itemCost))
+			in.plant(x, fixedCost(listCost+len(x.AsList().Elements())*itemCost))
 		}
 	})
 	return ast.NewCheckedAST(ast.NewAST(root, checked.SourceInfo()), in.types, in.references), in.probes

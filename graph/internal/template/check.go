@@ -7,6 +7,8 @@ import (
 	"reflect"
 	"slices"
 
+	"github.com/google/cel-go/common/types"
+
 	"github.com/bulkhead/bulkhead/graph/internal/lang"
 	"github.com/bulkhead/bulkhead/graph/internal/suggest"
 	"github.com/bulkhead/bulkhead/graph/internal/taint"
@@ -91,11 +93,15 @@ func (c Compiler) checkText(t *Template, scope Scope) {
 			issues = p.expr.StringsOfBase64(scope.IsSecret)
 			if !t.IsLone() && !isScalar(p.expr.Schema) {
 				issues = append(issues, lang.Issue{Message: notText(describe(p.expr.Schema))})
+			} else if !t.IsLone() && p.expr.Type.Kind() == types.NullTypeKind {
+				issues = append(issues, lang.Issue{Message: nullInText})
 			}
 		}
 		c.reportIssues(t, p, issues)
 	}
 }
+
+const nullInText = "null cannot be part of a string"
 
 func notText(what string) string {
 	return what + " cannot be part of a string; use json.marshal() or join(), or remove the text around it"

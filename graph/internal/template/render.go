@@ -31,6 +31,10 @@ type Renderer struct {
 	// Secrets gives the secret parts of each variable.
 	Secrets taint.Variables
 
+	// OnSecret, if set, is told where in a result each secret lands. The path is only valid during the call.
+	OnSecret func(path []any, value any)
+
+	path []any // of the value being rendered, kept for OnSecret
 	err  error
 	rank Rank
 }
@@ -134,19 +138,32 @@ func (r *Renderer) Render(t *Template) (result any, present bool) {
 	}
 	switch t.form {
 	case textForm:
-		return r.renderString(t)
+		if result, present = r.renderString(t); present && r.OnSecret != nil {
+			t.Secrets(r.Secrets).Visit(result, r.path, r.OnSecret)
+		}
+		return result, present
 	case mapForm:
 		return r.renderMap(t), true
 	case listForm:
 		items := make([]any, 0, len(t.items))
 		for _, item := range t.items {
-			if value, present := r.Render(item); present {
+			if value, present := renderBelow(r, len(items), item); present {
 				items = append(items, value)
 			}
 		}
 		return items, true
 	}
 	return t.scalar, true
+}
+
+func renderBelow[Step string | int](r *Renderer, step Step, t *Template) (result any, present bool) {
+	if r.OnSecret == nil {
+		return r.Render(t)
+	}
+	r.path = append(r.path, step)
+	result, present = r.Render(t)
+	r.path = r.path[:len(r.path)-1]
+	return result, present
 }
 
 func (r *Renderer) renderMap(t *Template) map[string]any {
@@ -161,7 +178,7 @@ func (r *Renderer) renderMap(t *Template) map[string]any {
 				continue
 			}
 		}
-		value, present := r.Render(e.value)
+		value, present := renderBelow(r, key, e.value)
 		if !present {
 			continue
 		}
@@ -252,7 +269,7 @@ func spell(value any) (string, error) {
 	case map[string]any:
 		return "", errors.New(notText("a map"))
 	}
-	return "", errors.New("null cannot be part of a string")
+	return "", errors.New(nullInText)
 }
 
 // Unwrap returns what an optional holds. Any other value, or an empty optional, is returned as it is.

@@ -1,0 +1,102 @@
+package graph_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"runtime"
+	"strings"
+	"testing"
+
+	"github.com/google/cel-go/cel"
+	"github.com/google/cel-go/common/types"
+	"github.com/google/cel-go/common/types/ref"
+
+	"github.com/bulkhead/bulkhead/graph"
+)
+
+// doubled binds v to first, then to step over and over, and ends in last.
+func doubled(first, step string, times int, last string) string {
+	return "${cel.bind(v, " + first + ", " + strings.Repeat("cel.bind(v, "+step+", ", times) + last + strings.Repeat(")", times+1) + "}"
+}
+
+func runaways() map[string]string {
+	return map[string]string{
+		"doubled list":         doubled("[1]", "v + v", 26, "v"),
+		"doubled string":       doubled("'a'", "v + v", 40, "size(v)"),
+		"shared tree":          doubled("[1]", "[v, v]", 40, "v"),
+		"shared map":           doubled("{}", "{'a': v, 'b': v}", 40, "v"),
+		"compared tree":        doubled("[1]", "[v, v]", 40, "v == v || true"),
+		"flattened tree":       doubled("[1]", "[v, v]", 40, "dyn(v).flatten(50)"),
+		"formatted tree":       doubled("[1]", "[v, v]", 40, "'%s'.format([v])"),
+		"replace":              doubled("'a'", "v + v", 17, "v.replace('a', v)"),
+		"join":                 doubled("'a'", "v + v", 17, "v.split('').join(v)"),
+		"nested loops":         "${cel.bind(l, lists.range(1000), l.map(a, l.map(b, l.map(c, 0))))}",
+		"loops without result": "${cel.bind(l, lists.range(1000), l.all(a, l.all(b, l.all(c, true))))}",
+		"many maps":            "${lists.range(1000).map(a, lists.range(1000).map(b, {'a': b}))}",
+		"many ranges":          "${lists.range(1000).map(a, lists.range(1000000))}",
+		"distinct":             "${lists.range(100000).distinct()}",
+	}
+}
+
+func TestRunawayFailsItsNodeInLittleMemory(t *testing.T) {
+	for name, source := range runaways() {
+		t.Run(name, func(t *testing.T) {
+			g := compile(t, graph.Options{}, widget("bad", source), widget("good", "${1}"))
+			var before, after runtime.MemStats
+			runtime.ReadMemStats(&before)
+			result := g.Walk(t.Context(), nil, nil, graph.WalkOptions{})
+			runtime.ReadMemStats(&after)
+			wantStates(t, result, states{"bad": graph.Failed, "good": graph.Ready})
+			wantError(t, result.Node("bad").Err, "bad: template.spec.v", "limit")
+			if allocated := (after.TotalAlloc - before.TotalAlloc) >> 20; allocated > 100 {
+				t.Errorf("allocated %d MiB in all", allocated)
+			}
+		})
+	}
+}
+
+func chain(length int) graph.Spec {
+	parts := []graph.Spec{widget("n0", "end")}
+	for i := 1; i < length; i++ {
+		parts = append(parts, widget(fmt.Sprint("n", i), fmt.Sprintf("${n%d.spec.v}", i-1)))
+	}
+	return graph.Build(parts...)
+}
+
+func collection(items int) graph.Spec {
+	return graph.Template("c", `{apiVersion: v1, kind: ConfigMap, metadata: {name: "${schema.metadata.name}-${i}"}, data: {v: "${string(i * 2)}"}}`,
+		graph.ForEach("i", fmt.Sprintf("${lists.range(%d)}", items)), graph.ReadyWhen("${has(each.data)}"))
+}
+
+func TestLargeGraphsWork(t *testing.T) {
+	result := walk(t, "{}", nil, chain(1000), collection(1000),
+		graph.Status("paired", "${cel.bind(names, c.map(x, x.metadata.name), c.all(x, x.metadata.name in names))}"))
+	wantEqual(t, result.Object("n999").Object["spec"], fields{"v": "end"})
+	wantEqual(t, len(result.Objects("c")), 1000)
+	wantEqual(t, outputs(result)["paired"], "true")
+}
+
+func TestEachLimitIsAnOption(t *testing.T) {
+	_, err := graph.Compile(t.Context(), chain(3), graph.Options{Limits: graph.Limits{Nodes: 2}})
+	wantError(t, err, "3 nodes, and the limit is 2")
+
+	grid := graph.Template("c", `{apiVersion: v1, kind: Pod, metadata: {name: "${i}-${j}"}, spec: "${dyn({'a': [[i]]})}"}`,
+		graph.ForEach("i", "${[1, 2]}"), graph.ForEach("j", "${[1, 2]}"))
+	for want, limits := range map[string]graph.Limits{
+		"more items than the limit of 3": {Items: 3}, "costs more than the limit of 50": {Cost: 50},
+		"larger than 600 bytes": {Bytes: 600}, "nested more than 2 deep": {Depth: 2},
+	} {
+		wantError(t, compile(t, graph.Options{Limits: limits}, grid).Walk(t.Context(), nil, nil, graph.WalkOptions{}).Node("c").Err, want)
+	}
+	wantStates(t, compile(t, graph.Options{Limits: graph.Limits{Items: 4}}, grid).Walk(t.Context(), nil, nil, graph.WalkOptions{}), states{"c": graph.Ready})
+}
+
+func TestEndedContextInterruptsALoop(t *testing.T) {
+	ctx, cancel := context.WithCancel(t.Context())
+	stop := cel.Function("stop", cel.Overload("stop", nil, cel.BoolType, cel.FunctionBinding(func(...ref.Val) ref.Val { cancel(); return types.True })))
+	g := compile(t, graph.Options{CEL: []cel.EnvOption{stop}}, widget("w", "${lists.range(100000).all(i, stop())}"))
+	if err := g.Walk(ctx, nil, nil, graph.WalkOptions{}).Node("w").Err; !errors.Is(err, context.Canceled) {
+		t.Errorf("error is %v", err)
+	}
+}
