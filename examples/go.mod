@@ -15,6 +15,8 @@ require (
 	sigs.k8s.io/structured-merge-diff/v4 v4.7.0
 )
 
+require github.com/gobuffalo/flect v1.0.3 // indirect
+
 require (
 	cel.dev/expr v0.25.1 // indirect
 	github.com/antlr4-go/antlr/v4 v4.13.1 // indirect
