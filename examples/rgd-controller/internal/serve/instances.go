@@ -1,0 +1,149 @@
+package serve
+
+import (
+	"context"
+	"fmt"
+	"strings"
+	"sync/atomic"
+
+	"github.com/go-logr/logr"
+	apiext "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/bulkhead/bulkhead"
+	"github.com/bulkhead/bulkhead/examples/rgd-controller/internal/crd"
+	"github.com/bulkhead/bulkhead/examples/rgd-controller/internal/definition"
+	"github.com/bulkhead/bulkhead/informer"
+)
+
+// instances is the running controller of one CRD.
+type instances struct {
+	crd     types.UID
+	kind    schema.GroupVersionKind
+	engine  *bulkhead.Engine
+	stop    func()
+	program atomic.Pointer[program]
+	health  atomic.Pointer[informer.Health]
+}
+
+// A program is what instances are reconciled with. Without a graph they can still be deleted.
+type program struct {
+	definition.Compiled
+	whyNoGraph string
+}
+
+// serve runs the controller of a CRD that is established. It starts only once its
+// graph is known, so that a restart leaves the status of instances alone.
+func (k *kind) serve(ctx context.Context, live *apiext.CustomResourceDefinition, accepted *definition.Compiled, held bool) error {
+	if k.instances != nil && (live == nil || live.UID != k.instances.crd || kindOf(live) != k.instances.kind) {
+		k.stopInstances()
+	}
+	if live == nil || k.instances == nil && conditionOf(live, apiext.Established).Status != apiext.ConditionTrue {
+		return nil
+	}
+	next := k.programFor(ctx, crd.RecordOf(live), accepted, held)
+	if k.instances == nil {
+		return k.startInstances(ctx, live, next)
+	}
+	if last := k.instances.program.Swap(next); last.Graph != next.Graph || last.whyNoGraph != next.whyNoGraph {
+		k.instances.engine.SetGraph(next.Graph)
+	}
+	return nil
+}
+
+func (k *kind) programFor(ctx context.Context, record crd.Record, accepted *definition.Compiled, held bool) *program {
+	switch {
+	case accepted != nil:
+		k.fallback = build{}
+		return &program{Compiled: *accepted}
+	case !held:
+		return &program{whyNoGraph: fmt.Sprintf("the definition %s was deleted: the children stay as they are until this instance is deleted", record.Name)}
+	case record.Spec != nil:
+		if lastGood, err := k.compile(ctx, &k.fallback, record.UID, record.Generation, func() (definition.Spec, error) { return *record.Spec, nil }); err == nil {
+			return &program{Compiled: *lastGood}
+		}
+	}
+	if k.instances != nil && k.instances.program.Load().Graph != nil {
+		return k.instances.program.Load()
+	}
+	return &program{whyNoGraph: fmt.Sprintf("the definition %s is not accepted: see its status", record.Name)}
+}
+
+func (k *kind) startInstances(ctx context.Context, live *apiext.CustomResourceDefinition, first *program) (err error) {
+	in := &instances{crd: live.UID, kind: kindOf(live)}
+	in.program.Store(first)
+	in.health.Store(&informer.Health{State: informer.Syncing})
+	opts := bulkhead.Options{
+		Name: Name, Registry: k.registry, Shard: k.Shard, AllowEmpty: true,
+		SaveOutputs: true, EditStatus: in.editStatus, Paused: isSuspended,
+		Observer: bulkhead.Observer{OnWatch: func(health informer.Health) { logHealth(ctx, health) }},
+	}
+	if k.Confine && live.Spec.Scope == apiext.NamespaceScoped {
+		opts.Confine = bulkhead.ToParentNamespace
+	}
+	if in.engine, err = bulkhead.New(k.config, first.Graph, opts); err != nil {
+		return err
+	}
+	onHealth := func(health informer.Health) {
+		in.health.Store(&health)
+		k.wake()
+	}
+	controller, err := bulkhead.NewController(in.engine, in.kind, bulkhead.ControllerOptions{Workers: k.Workers, OnHealth: onHealth})
+	if err != nil {
+		return err
+	}
+	k.registry.Forget(in.kind.GroupKind()) // an earlier CRD of this name may have had another scope
+	running, cancel := context.WithCancel(ctx)
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		if err := controller.Start(running); err != nil {
+			logr.FromContextOrDiscard(ctx).Error(err, "The controller of the instances stopped")
+			onHealth(informer.Health{Target: informer.Target{Kind: in.kind}, State: informer.Failing, Cause: informer.Invalid, Err: err})
+		}
+	}()
+	in.stop = func() { cancel(); <-done }
+	k.instances = in
+	return nil
+}
+
+func (k *kind) stopInstances() {
+	if k.instances != nil {
+		k.instances.stop()
+		k.instances = nil
+	}
+}
+
+func (in *instances) editStatus(instance *unstructured.Unstructured, result *bulkhead.Result, status map[string]any) {
+	p, verdict := in.program.Load(), result.Ready
+	if verdict.Reason == bulkhead.ReasonNoGraph && p.whyNoGraph != "" {
+		verdict.Message = p.whyNoGraph
+	}
+	p.Conditions.EditStatus(instance, result, verdict, status)
+}
+
+func isSuspended(instance *unstructured.Unstructured) bool {
+	value, _, _ := unstructured.NestedString(instance.Object, "metadata", "annotations", "kro.run/reconcile")
+	return strings.EqualFold(value, "suspended") || strings.EqualFold(value, "disabled")
+}
+
+func kindOf(live *apiext.CustomResourceDefinition) schema.GroupVersionKind {
+	kind := schema.GroupVersionKind{Group: live.Spec.Group, Kind: live.Spec.Names.Kind}
+	for _, version := range live.Spec.Versions {
+		if version.Storage {
+			kind.Version = version.Name
+		}
+	}
+	return kind
+}
+
+func conditionOf(live *apiext.CustomResourceDefinition, name apiext.CustomResourceDefinitionConditionType) apiext.CustomResourceDefinitionCondition {
+	for _, condition := range live.Status.Conditions {
+		if condition.Type == name {
+			return condition
+		}
+	}
+	return apiext.CustomResourceDefinitionCondition{}
+}

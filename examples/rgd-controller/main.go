@@ -1,0 +1,79 @@
+// Command rgd-controller serves kro's ResourceGraphDefinitions with Bulkhead.
+//
+//	rgd-controller [flags]
+//	rgd-controller check FILE...
+package main
+
+import (
+	"context"
+	_ "embed"
+	"errors"
+	"flag"
+	"fmt"
+	"os"
+	"time"
+
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/client-go/rest"
+
+	"github.com/bulkhead/bulkhead/examples/internal/operate"
+	"github.com/bulkhead/bulkhead/examples/rgd-controller/internal/serve"
+)
+
+//go:embed crd.yaml
+var ownCRD []byte
+
+func main() {
+	if err := run(); err != nil {
+		fmt.Fprintln(os.Stderr, "rgd-controller:", err)
+		os.Exit(1)
+	}
+}
+
+func run() error {
+	var common operate.Flags
+	var opts serve.Options
+	var lease election
+	common.Register(flag.CommandLine)
+	flag.StringVar(&opts.Shard, "shard", "", "serve only the instances that match this label `selector`")
+	flag.IntVar(&opts.Workers, "workers", 16, "instances of one definition that are reconciled at once")
+	flag.BoolVar(&opts.Confine, "confine", false, "keep the children and references of a namespaced instance in its namespace")
+	elect := flag.Bool("leader-elect", false, "work only while holding a Lease; each shard has its own")
+	flag.StringVar(&lease.namespace, "lease-namespace", "", "`namespace` of the Lease (default: the kubeconfig context's, or the Pod's)")
+	flag.DurationVar(&lease.duration, "lease-duration", 15*time.Second, "how long a leader that died keeps the Lease")
+	flag.Usage = func() {
+		fmt.Fprint(flag.CommandLine.Output(), "Usage:\n  rgd-controller [flags]\tserve ResourceGraphDefinitions\n  rgd-controller check FILE...\tvalidate them offline\n\nFlags:\n")
+		flag.PrintDefaults()
+	}
+	flag.Parse()
+
+	shard, err := labels.Parse(opts.Shard)
+	switch {
+	case flag.Arg(0) == "check":
+		return check(context.Background(), flag.Args()[1:], os.Stdin, os.Stdout)
+	case flag.NArg() > 0:
+		return fmt.Errorf("unknown command %q: the only one is check", flag.Arg(0))
+	case err != nil:
+		return fmt.Errorf("-shard: %w", err)
+	case opts.Workers < 1:
+		return errors.New("-workers: expected at least 1")
+	case lease.duration < 2*time.Second || lease.duration%time.Second != 0:
+		return errors.New("-lease-duration: expected whole seconds, at least 2s")
+	}
+	opts.Shard = shard.String()
+
+	return common.Run(func(ctx context.Context, config *rest.Config) (err error) {
+		if err := operate.InstallCRDs(ctx, config, ownCRD); err != nil {
+			return err
+		}
+		if !*elect {
+			return serve.Run(ctx, config, opts)
+		}
+		if lease.namespace == "" {
+			if lease.namespace, err = common.Namespace(); err != nil {
+				return err
+			}
+		}
+		return lease.lead(ctx, config, opts.Shard, func(ctx context.Context) error { return serve.Run(ctx, config, opts) })
+	})
+}
