@@ -12,6 +12,7 @@ import (
 	"github.com/google/cel-go/common/types/ref"
 	"github.com/google/cel-go/ext"
 	"github.com/google/go-cmp/cmp"
+	"k8s.io/apimachinery/pkg/runtime"
 	kjson "k8s.io/apimachinery/pkg/util/json"
 	"k8s.io/apiserver/pkg/cel/library"
 
@@ -156,6 +157,11 @@ func BenchmarkToNative(b *testing.B) {
 		"envFrom": [{"configMapRef": {"name": "app"}}, {"secretRef": {"name": "app"}}],
 		"resources": {"requests": {"cpu": "0.25", "memory": "64Mi"}, "limits": {"cpu": "1", "memory": "1Gi"}}}]}}}}`)
 	literal, _ := json.Marshal(deployment)
+	b.Run("plain deep copy, for scale", func(b *testing.B) {
+		for b.Loop() {
+			runtime.DeepCopyJSONValue(deployment)
+		}
+	})
 	for name, value := range map[string]ref.Val{
 		"FromNative":      celconv.FromNative(deployment),
 		"default adapter": types.DefaultTypeAdapter.NativeToValue(deployment),

@@ -69,12 +69,11 @@ func (c *Converter) ToNative(value ref.Val) (any, error) {
 	return native, nil
 }
 
-func (c *Converter) spend(count, each int) *Error {
-	limit := cmp.Or(c.MaxBytes, defaultMaxBytes)
-	if count < 0 || count > (limit-c.used)/each {
-		return errorf("%w: the result is larger than %d bytes", ErrLimit, limit)
+func (c *Converter) spend(bytes int) *Error {
+	if bytes > cmp.Or(c.MaxBytes, defaultMaxBytes)-c.used {
+		return errorf("%w: the result is larger than %d bytes", ErrLimit, cmp.Or(c.MaxBytes, defaultMaxBytes))
 	}
-	c.used += count * each
+	c.used += bytes
 	return nil
 }
 
@@ -82,7 +81,10 @@ func (c *Converter) enter(depth, count, each int) *Error {
 	if limit := cmp.Or(c.MaxDepth, defaultMaxDepth); depth >= limit {
 		return errorf("%w: the result is nested more than %d deep", ErrLimit, limit)
 	}
-	return c.spend(count, each)
+	if count < 0 || count > math.MaxInt/entryBytes { // a lazy list's size can overflow
+		return c.spend(math.MaxInt)
+	}
+	return c.spend(count * each)
 }
 
 // convert takes CEL values and the Go values inside wrapped data alike, which
@@ -119,7 +121,7 @@ func (c *Converter) convert(value any, depth int) (any, *Error) {
 		}
 		return int64(v), nil
 	case types.Bytes:
-		if err := c.spend(base64.StdEncoding.EncodedLen(len(v)), 1); err != nil {
+		if err := c.spend(base64.StdEncoding.EncodedLen(len(v))); err != nil {
 			return nil, err
 		}
 		return base64.StdEncoding.EncodeToString(v), nil
@@ -170,7 +172,7 @@ func checkFinite(number float64) *Error {
 }
 
 func (c *Converter) checkText(text string) *Error {
-	if err := c.spend(len(text), 1); err != nil {
+	if err := c.spend(len(text)); err != nil {
 		return err
 	}
 	if !utf8.ValidString(text) {
@@ -241,6 +243,9 @@ func (c *Converter) fromObject(fields map[string]any, depth int) (any, *Error) {
 }
 
 func (c *Converter) fromMapper(entries traits.Mapper, depth int) (any, *Error) {
+	if fields, ok := entries.Value().(map[string]any); ok {
+		return c.fromObject(fields, depth)
+	}
 	fields := map[string]any{}
 	badType := ""
 	for it := entries.Iterator(); it.HasNext() == types.True; {

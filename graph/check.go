@@ -99,9 +99,10 @@ func (c *compiler) checkObjects(n *node, in scope) variable {
 		c.checkReference(n, in)
 	} else {
 		c.checkTemplate(n, in, kind.Schema)
-		v.secrets = taint.Bounded(taint.Union(v.secrets, n.template.Secrets(in.Secrets)))
 	}
-	if path := secretIdentity(n.template.Secrets(in.Secrets)); path != nil {
+	n.secrets = n.template.Secrets(in.Secrets)
+	v.secrets = taint.Union(v.secrets, n.secrets)
+	if path := secretIdentity(n.secrets); path != nil {
 		c.at(n).addf(append([]any{n.typ.bodyKey()}, path...), "%v", errSecretIdentity)
 	}
 	c.checkNamespace(n, kind.Scope)

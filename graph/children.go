@@ -27,7 +27,10 @@ func (s *step) renderTemplate() ([]Child, template.Rank, error) {
 	for i, list := range n.iterators {
 		s.locals[i] = local{n.forEach[i].name, observation{secrets: list.Secrets(s.Secrets).Item()}}
 	}
-	secrets := taint.Bounded(n.template.Secrets(s.Secrets))
+	secrets := n.secrets
+	if s.walk.graph.hasFuncs || s.walk.parent.secrets != nil { // which Compile may not have known of
+		secrets = n.template.Secrets(s.Secrets)
+	}
 	if secretIdentity(secrets) != nil {
 		return nil, template.Failed, errSecretIdentity // by way of a Go function, or Compile would have seen it
 	}

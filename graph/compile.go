@@ -144,6 +144,7 @@ func (c *compiler) declare(n *node) {
 		c.byID[n.id] = n
 	}
 	c.nodes = append(c.nodes, n)
+	c.hasFuncs = c.hasFuncs || n.typ == FuncNode
 	c.checkModifiers(n)
 
 	parser := c.templates(at)

@@ -6,6 +6,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"github.com/bulkhead/bulkhead/graph/internal/taint"
 	"github.com/bulkhead/bulkhead/graph/internal/template"
 	"github.com/bulkhead/bulkhead/schemas"
 )
@@ -27,6 +28,7 @@ type Graph struct {
 	kinds         map[schema.GroupVersionKind]*schemas.Kind // nil where unknown
 	schemes       []*runtime.Scheme
 	limits        Limits
+	hasFuncs      bool
 }
 
 type node struct {
@@ -37,6 +39,8 @@ type node struct {
 	template       *template.Template // of the body; nil for a Go function
 	guards, checks []*template.Template
 	iterators      []*template.Template
+	// secrets are the parts of its template that Compile found to be secret.
+	secrets *taint.Set
 	// numbers is the schema of its objects, if that has numbers to be made doubles.
 	numbers *schemas.Schema
 }

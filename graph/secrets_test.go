@@ -80,11 +80,13 @@ func TestSecretPaths(t *testing.T) {
 				{Name: "c", Args: []string{"plain", "--password=" + string(secret.Data["pw"])}}}}}, err
 		}, graph.DependsOn("sec")),
 		widget("afterGo", "${inGo.spec.containers[0].args[1].upperAscii()}"),
+		graph.Template("named", `{apiVersion: a/v1, kind: W, metadata: {name: "${inGo.spec.containers[0].args[1]}"}}`),
 		graph.Status("viaGo", "${inGo.spec.containers[0].args}"), graph.Status("name", "${inGo.metadata.name}"),
 		graph.StatusFunc("inGo", func(_ *object, deps graph.Deps) (*string, error) { return graph.Get[string](deps, "pw") })))
 	wantEqual(t, paths, map[string][]string{
 		"carrier": {"spec.v"}, "items": {"spec.pw"}, "inGo": {"spec.containers[0].args[1]"}, "afterGo": {"spec.v"},
 		"env": {`metadata.annotations["a.b/c"]`, "spec.both.pw", "spec.env[1].value"}})
+	wantError(t, result.Node("named").Err, "cannot come from a Secret's data")
 	wantEqual(t, result.Object("carrier").Object["spec"], fields{"v": password})
 	wantEqual(t, outputs(result), map[string]string{"viaGo": "Failed", "inGo": "Failed", "name": "db"})
 }

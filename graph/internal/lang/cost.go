@@ -13,6 +13,7 @@ import (
 const (
 	bytesPerUnit = 4
 	itemCost     = 4
+	turnCost     = 4 // of a loop, beside its body
 	listCost     = 24
 	mapCost      = 80
 	// Comparing is this much cheaper than copying.

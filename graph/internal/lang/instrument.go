@@ -78,7 +78,7 @@ func fixedCost(cost int) probe {
 
 func (in *instrumenter) loop(x ast.Expr) {
 	loop := x.AsComprehension()
-	steps := 0
+	steps := turnCost
 	visit(loop.LoopStep(), func(ast.Expr) { steps++ })
 	in.plant(loop.LoopCondition(), fixedCost(steps))
 	in.plant(loop.IterRange(), func(r *Run, over ref.Val) ref.Val {
