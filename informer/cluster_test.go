@@ -12,7 +12,7 @@ import (
 )
 
 // catalog serves discovery: the core group has the given resources, and the group "stuck" never answers.
-func catalog(resources string, triggers func(*http.Request) *http.Response) fault {
+func catalog(resources string, triggers responder) fault {
 	return func(_ string, r *http.Request) *http.Response {
 		switch path := r.URL.Path; {
 		case path == "/apis":

@@ -1,6 +1,7 @@
 package informer
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -170,7 +171,9 @@ func status(code int, message string) string {
 	return string(data)
 }
 
-func on(verbs string, f func(*http.Request) *http.Response) fault {
+type responder func(*http.Request) *http.Response
+
+func on(verbs string, f responder) fault {
 	return func(verb string, r *http.Request) *http.Response {
 		if !strings.Contains(verbs, verb) {
 			return nil
@@ -179,7 +182,7 @@ func on(verbs string, f func(*http.Request) *http.Response) fault {
 	}
 }
 
-func refuse(code int, message string) func(*http.Request) *http.Response {
+func refuse(code int, message string) responder {
 	return func(*http.Request) *http.Response {
 		response := answer(code, status(code, message))
 		response.Header.Set("Retry-After", "30")
@@ -187,11 +190,11 @@ func refuse(code int, message string) func(*http.Request) *http.Response {
 	}
 }
 
-func say(body string) func(*http.Request) *http.Response {
+func say(body string) responder {
 	return func(*http.Request) *http.Response { return answer(200, body) }
 }
 
-func delay(d time.Duration) func(*http.Request) *http.Response {
+func delay(d time.Duration) responder {
 	return func(r *http.Request) *http.Response {
 		sleep(r.Context(), d, nil)
 		return nil
@@ -201,7 +204,7 @@ func delay(d time.Duration) func(*http.Request) *http.Response {
 // start runs a registry until the test ends. A bubble fails if a goroutine outlives that.
 func start(t testing.TB, cfg *rest.Config, opts Options) *Registry {
 	t.Helper()
-	cfg.Host = "127.0.0.1"
+	cfg.Host = cmp.Or(cfg.Host, "127.0.0.1")
 	r, err := New(cfg, opts)
 	if err != nil {
 		t.Fatal(err)

@@ -78,15 +78,13 @@ func (t *tasks) stop(limit time.Duration) bool {
 	}
 }
 
-// sleep returns after d, on a signal, or when ctx ends. It reports whether it was signalled.
-func sleep(ctx context.Context, d time.Duration, signal <-chan struct{}) bool {
+// sleep returns after d, on a signal, or when ctx ends.
+func sleep(ctx context.Context, d time.Duration, signal <-chan struct{}) {
 	select {
 	case <-signal:
-		return true
 	case <-time.After(d):
 	case <-ctx.Done():
 	}
-	return false
 }
 
 // notify signals a channel with room for one, and never blocks.
