@@ -70,7 +70,8 @@ func (s section) parse() []tree {
 func (s section) parseYAML() tree {
 	root, err := decodeYAML(s.text)
 	if err != nil {
-		return tree{line: s.line, err: &Error{Line: s.line + s.faultyLine(err), Message: describe(err)}}
+		lines := s.upToFault(err)
+		return tree{line: s.line, err: &Error{Line: s.line + len(lines) - 1, Message: describe(err, lines)}}
 	}
 	shift(root, s.line-1)
 	return tree{line: root.Line, root: root}
@@ -90,28 +91,30 @@ func decodeYAML(text []byte) (*yaml.Node, error) {
 	return doc.Content[0], nil
 }
 
-// faultyLine finds the first line with which the text fails in this way. The
-// parser's own number is often that of the enclosing block, or missing.
-func (s section) faultyLine(fault error) int {
-	var ends []int
-	end := 0
-	for line := range bytes.Lines(s.text) {
-		end += len(line)
-		ends = append(ends, end)
-	}
-	return sort.Search(len(ends)-1, func(i int) bool {
-		_, err := decodeYAML(s.text[:ends[i]])
+// upToFault returns the fewest lines with which the text fails in this way. The
+// parser's own line number is often that of the enclosing block, or missing.
+func (s section) upToFault(fault error) []string {
+	lines := slices.Collect(strings.Lines(string(s.text)))
+	last := sort.Search(len(lines)-1, func(i int) bool {
+		_, err := decodeYAML([]byte(strings.Join(lines[:i+1], "")))
 		return err != nil && err.Error() == fault.Error()
 	})
+	return lines[:last+1]
 }
 
 var parserPrefix = regexp.MustCompile(`^yaml: (line \d+: )?`)
 
-func describe(err error) string {
+func describe(err error, lines []string) string {
 	message := parserPrefix.ReplaceAllString(err.Error(), "")
 	switch {
 	case strings.HasPrefix(message, "unknown anchor"): // the parser would repeat the value
 		return "alias to an unknown anchor: quote a value that starts with *"
+	case strings.HasPrefix(lines[len(lines)-1], "```"):
+		return "a Markdown code fence: remove this line"
+	case strings.HasPrefix(lines[0], "//"):
+		return message + ": a comment starts with #, not //"
+	case strings.Contains(strings.Join(lines[max(0, len(lines)-2):], ""), "\u00a0"):
+		return message + ": replace the no-break space (U+00A0) on this line or the one before"
 	case strings.HasPrefix(message, "mapping values are not allowed"):
 		return message + `: check the indentation, and quote a value that holds ": "`
 	case strings.HasPrefix(message, "found character that cannot start"):
