@@ -122,6 +122,11 @@ func TestKeys(t *testing.T) {
 	wantError(t, result.Node("c").Err, `template.metadata.labels: the key "x" occurs twice`)
 }
 
+func TestValueNodeKeepsWhiteSpaceAsAFieldDoes(t *testing.T) {
+	result := walk(t, "{}", nil, graph.Value("text", "${'a'}\n"), graph.Value("number", "${1}\n"), widget("w", "${[text, number]}"))
+	wantEqual(t, result.Object("w").Object["spec"], fields{"v": []any{"a\n", int64(1)}})
+}
+
 func TestParentDataIsNeverEvaluated(t *testing.T) {
 	result := walk(t, `{v: "${1/0}"}`, nil, graph.Value("v", "${schema.spec.v}"), widget("a", "${v}"), widget("b", "-${a.spec.v}"))
 	wantEqual(t, result.Object("b").Object["spec"], fields{"v": "-${1/0}"})

@@ -105,6 +105,7 @@ func TestNoErrorHoldsASecret(t *testing.T) {
 		widget("badPath", "${{pw: 1.0 / 0.0}}"),
 		widget("badCheck", "", graph.ReadyWhen("${url(pw) == url(pw)}")),
 		widget("badGuard", "", graph.IncludeWhen("${cel.bind(t, ip(pw), has(dyn(t).a))}")),
+		widget("badEntry", "${size([?dyn(sec.data)])}"),
 		widget("badDependent", "${badTime.spec}"),
 		widget("echoed", "${pw.upperAscii()}"), returning("echoedSecret", made),
 		returning[runtime.Object]("undeclared", made), widget("badAfterGo", "${timestamp(undeclared.data.pw)}"),

@@ -37,7 +37,8 @@ type flow struct {
 
 func (f *flow) of(e ast.Expr, vars Variables) *Set {
 	s := Bounded(f.compute(e, vars))
-	f.handles = f.handles || s.isWhole()
+	// The error for a bad entry of a literal prints the entry.
+	f.handles = f.handles || s.isWhole() || s != nil && (e.Kind() == ast.ListKind || e.Kind() == ast.MapKind)
 	return s
 }
 
@@ -133,7 +134,10 @@ func (f *flow) call(call ast.CallExpr, vars Variables) *Set {
 		return all
 	case "first", "last":
 		return args[0].Item()
-	case "size", "healthy":
+	case "size", "hasValue":
+		return shape(all)
+	case "healthy":
+		f.handles = true // it may quote a malformed field
 		return shape(all)
 	}
 	return Whole()

@@ -111,7 +111,17 @@ func Quote(x *lang.Expr) string {
 }
 
 // Eval returns the value of a lone expression, or nil after an error.
-func (r *Renderer) Eval(t *Template) ref.Val { return r.eval(t, t.Expr()) }
+func (r *Renderer) Eval(t *Template) ref.Val {
+	value := r.eval(t, t.Expr())
+	if _, isString := Unwrap(value).(types.String); isString && len(t.parts) > 1 {
+		text, _ := r.renderText(t, value)
+		if _, isOptional := value.(*types.Optional); isOptional {
+			return types.OptionalOf(types.String(text))
+		}
+		return types.String(text)
+	}
+	return value
+}
 
 func (r *Renderer) eval(t *Template, x *lang.Expr) ref.Val {
 	value, err := r.Run.Eval(x)
@@ -216,6 +226,11 @@ func (r *Renderer) renderString(t *Template) (any, bool) {
 			return r.convert(t, x, known)
 		}
 	}
+	return r.renderText(t, known)
+}
+
+// renderText joins the parts of t. The value of a lone expression may be known already.
+func (r *Renderer) renderText(t *Template, known ref.Val) (string, bool) {
 	var text strings.Builder
 	complete := true
 	for _, p := range t.parts {
@@ -226,7 +241,7 @@ func (r *Renderer) renderString(t *Template) (any, bool) {
 			complete = complete && ok
 		} else if err := r.Spend(len(piece) / bytesPerUnit); err != nil {
 			r.Fail(t, err)
-			return nil, false
+			return "", false
 		}
 		text.WriteString(piece)
 	}

@@ -121,6 +121,8 @@ func dropUnsetFields(v reflect.Value, data map[string]any, isRoot bool) {
 		if name == "" && field.Anonymous {
 			dropUnset(value, data, isRoot)
 			continue
+		} else if !field.IsExported() {
+			continue
 		} else if name == "" {
 			name = field.Name
 		}
