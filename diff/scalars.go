@@ -84,12 +84,12 @@ func sameText(applied, live, format string) bool {
 
 // zeroOf is the JSON of a Go type's zero value.
 func zeroOf(s *schemas.Schema) any {
-	switch {
-	case s.Format == "quantity":
+	switch s.Format {
+	case "quantity":
 		return "0"
-	case s.Format == "duration":
+	case "duration":
 		return "0s"
-	case s.Format == "date-time":
+	case "date-time":
 		return "0001-01-01T00:00:00Z"
 	}
 	switch s.Type {

@@ -3,6 +3,8 @@ package server
 import (
 	"slices"
 	"strings"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 )
 
 // Default returns what the server puts in a field of s that is left unset, or nil.
@@ -80,6 +82,8 @@ func (s Struct) coreDefaults(name string) fields {
 		return fields{"phase": "Pending"}
 	case "PersistentVolumeSpec", "PersistentVolumeClaimSpec":
 		return fields{"volumeMode": "Filesystem", "persistentVolumeReclaimPolicy": "Retain"}
+	case "ReplicationControllerSpec":
+		return fields{"selector": s.templateLabels()}
 	case "Secret":
 		return fields{"type": "Opaque"}
 	case "EndpointPort":
@@ -159,6 +163,10 @@ func (s Struct) workloadDefaults(name string) fields {
 
 func (s Struct) otherDefaults(name string) fields {
 	switch name {
+	case "meta.ObjectMeta":
+		if (s.Kind == "Job" || s.Kind == "ReplicationController") && s.isRootMetadata() {
+			return fields{"labels": s.templateLabels()}
+		}
 	case "networking.NetworkPolicySpec":
 		if egress, _ := s.Applied["egress"].([]any); len(egress) > 0 {
 			return fields{"policyTypes": []any{"Ingress", "Egress"}}
@@ -200,6 +208,11 @@ func (s Struct) otherDefaults(name string) fields {
 		return fields{"allocationMode": "ExactCount", "count": when(s.Applied["allocationMode"] != "All", 1)}
 	}
 	return nil
+}
+
+func (s Struct) templateLabels() any {
+	labels, _, _ := unstructured.NestedFieldNoCopy(s.Root, "spec", "template", "metadata", "labels")
+	return labels
 }
 
 func when(condition bool, value any) any {

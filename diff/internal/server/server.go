@@ -64,11 +64,11 @@ func (s Struct) Amended() map[string]any {
 	case "core/v1.LimitRangeItem":
 		return limitRangeItem(rounded(s.Applied, "max", "min", "default", "defaultRequest", "maxLimitRequestRatio"))
 	case "meta/v1.ObjectMeta":
-		if labels, isMap := s.Applied["labels"].(fields); s.Kind == "Namespace" && (isMap || s.Applied["labels"] == nil) {
-			live, _ := s.Live["labels"].(fields)
-			if name, has := live["kubernetes.io/metadata.name"]; has {
-				return with(s.Applied, fields{"labels": with(labels, fields{"kubernetes.io/metadata.name": name})})
-			}
+		if s.Kind == "Namespace" {
+			return s.keep("labels", "kubernetes.io/metadata.name")
+		}
+		if s.Kind == "DaemonSet" && s.isRootMetadata() {
+			return s.keep("annotations", "deprecated.daemonset.template.generation")
 		}
 	case "core/v1.ServiceSpec":
 		if _, isMap := s.Applied["sessionAffinityConfig"].(fields); isMap && s.Applied["sessionAffinity"] != "ClientIP" {
@@ -82,6 +82,20 @@ func (s Struct) Amended() map[string]any {
 		}
 	}
 	return s.Applied
+}
+
+func (s Struct) isRootMetadata() bool {
+	return s.Live["uid"] != nil && s.Live["resourceVersion"] != nil
+}
+
+// keep restores a key of a map field that the server maintains.
+func (s Struct) keep(field, key string) fields {
+	applied, isMap := s.Applied[field].(fields)
+	live, _ := s.Live[field].(fields)
+	if live[key] == nil || !isMap && s.Applied[field] != nil {
+		return s.Applied
+	}
+	return with(s.Applied, fields{field: with(applied, fields{key: live[key]})})
 }
 
 func (s Struct) podSpec() fields {

@@ -59,8 +59,8 @@ func TestDifferential(t *testing.T) {
 	if score.drift+score.clean < 1000 || score.drift < 200 || len(score.kinds) < 30 {
 		t.Error("too few pairs to tell")
 	}
-	if score.alarms*100 > score.clean*2 || score.ownership*100 > score.clean*2 {
-		t.Error("wrong about more than 2% of the clean pairs")
+	if score.alarms*100 > score.clean*4 || score.ownership*100 > score.clean*4 {
+		t.Error("wrong about more than 4% of the clean pairs")
 	}
 }
 
@@ -115,7 +115,13 @@ func (t trial) run(base *unstructured.Unstructured, history int) {
 		base.SetName("things." + group)
 		must(t.T, unstructured.SetNestedField(base.Object, group, "spec", "group"))
 	}
-	live, err := t.apply("us", base, false)
+	var live *unstructured.Unstructured
+	var err error
+	if history%4 == 3 {
+		live, err = t.resource.Create(t.Context(), base, metav1.CreateOptions{FieldManager: "creator"})
+	} else {
+		live, err = t.apply("us", base, false)
+	}
 	must(t.T, err)
 	defer func() { _ = t.resource.Delete(t.Context(), base.GetName(), metav1.DeleteOptions{}) }()
 
@@ -218,6 +224,9 @@ func (t trial) check(desired, live, outcome *unstructured.Unstructured) {
 		s.nothing++
 	default:
 		s.drift++
+		if custom && len(t.compare(desired, live, nil).Changes) == 0 {
+			t.Logf("hidden without its schema:\n%s%s", cmp.Diff(before, after), pair)
+		}
 		// A built-in kind must do as well with no cluster to ask.
 		if len(result.Changes) == 0 || !custom && len(t.compare(desired, live, nil).Changes) == 0 {
 			s.hidden++

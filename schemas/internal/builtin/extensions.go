@@ -27,6 +27,8 @@ func extensionName(t reflect.Type) string {
 		return "apiextensions/v1.CustomResourceDefinitionNames"
 	case reflect.TypeFor[crdStatus]():
 		return "apiextensions/v1.CustomResourceDefinitionStatus"
+	case reflect.TypeFor[Props]():
+		return "apiextensions/v1.JSONSchemaProps"
 	case reflect.TypeFor[serviceReference]():
 		return "apiextensions/v1.ServiceReference"
 	case reflect.TypeFor[apiServiceReference]():
@@ -42,6 +44,8 @@ func MarkersOf(name string) Markers {
 	switch name {
 	case "apiextensions/v1.CustomResourceDefinitionStatus.conditions", "apiregistration/v1.APIServiceStatus.conditions":
 		return Markers{Merge: "granular", Keys: []string{"type"}}
+	case "apiextensions/v1.JSONSchemaProps.x-kubernetes-validations":
+		return Markers{Merge: "granular", Keys: []string{"rule"}}
 	}
 	return generatedMarkers(name)
 }
