@@ -3,6 +3,7 @@ package yamldoc
 import (
 	"encoding/json"
 	"fmt"
+	"math/rand/v2"
 	"strings"
 	"testing"
 
@@ -128,23 +129,37 @@ func FuzzRead(f *testing.F) {
 			f.Add([]byte(c.text))
 		}
 	}
-	f.Fuzz(func(t *testing.T, data []byte) {
-		for _, doc := range Read("f", data) {
-			if line, _ := doc.Position("a", 0, "b"); line < 1 || (doc.Value == nil) == (doc.Err == nil) {
-				t.Fatalf("line %d of %+v", line, doc)
-			}
-			text, err := json.Marshal(runtime.DeepCopyJSONValue(doc.Value)) // panics unless JSON-native
-			if err != nil {
-				t.Fatal(err)
-			}
-			if _, isMap := doc.Value.(map[string]any); isMap && !strings.Contains(string(text), `\ufffd`) {
-				if diff := cmp.Diff(doc.Value, Read("f", text)[0].Value); diff != "" {
-					t.Fatalf("changed by a round trip through JSON: %s", diff)
-				}
+	f.Fuzz(checkAnyInput)
+}
+
+func TestAnyMixOfSyntax(t *testing.T) {
+	pieces := strings.Split("a|b|1|.5|~|on|: |a: |- |? |, |{|}|[|]|\"|'|\n|\n  |\t|\r|\n---\n|--- |...|#|&a |*a|<<: |!!str |!!map |! |>|%YAML|\\|\uFEFF|\u00a0|\u0085|\u2028|\xff|{\"a\":|null|1e999", "|")
+	random := rand.New(rand.NewPCG(1, 2))
+	for range 2_000 {
+		var text []byte
+		for range 1 + random.IntN(10) {
+			text = append(text, pieces[random.IntN(len(pieces))]...)
+		}
+		checkAnyInput(t, text)
+	}
+}
+
+func checkAnyInput(t *testing.T, data []byte) {
+	for _, doc := range Read("f", data) {
+		if line, _ := doc.Position("a", 0, "b"); line < 1 || (doc.Value == nil) == (doc.Err == nil) {
+			t.Fatalf("%q: line %d of %+v", data, line, doc)
+		}
+		text, err := json.Marshal(runtime.DeepCopyJSONValue(doc.Value)) // panics unless JSON-native
+		if err != nil {
+			t.Fatal(err)
+		}
+		if _, isMap := doc.Value.(map[string]any); isMap && !strings.Contains(string(text), `\ufffd`) {
+			if diff := cmp.Diff(doc.Value, Read("f", text)[0].Value); diff != "" {
+				t.Fatalf("%q is changed by a round trip through JSON: %s", data, diff)
 			}
 		}
-		if docs := Read("f", append(append([]byte("#\n"), data...), "\n---\nlast: 1"...)); !cmp.Equal(docs[len(docs)-1].Value, map[string]any{"last": int64(1)}) {
-			t.Fatal("the next document is hidden")
-		}
-	})
+	}
+	if docs := Read("f", append(append([]byte("#\n"), data...), "\n---\nlast: 1"...)); !cmp.Equal(docs[len(docs)-1].Value, map[string]any{"last": int64(1)}) {
+		t.Fatalf("%q hides the next document", data)
+	}
 }
