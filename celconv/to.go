@@ -5,6 +5,7 @@ import (
 	"encoding/base64"
 	"errors"
 	"fmt"
+	"maps"
 	"math"
 	"net/netip"
 	"net/url"
@@ -218,16 +219,25 @@ func (c *Converter) fromObject(fields map[string]any, depth int) (any, *Error) {
 	if err := c.enter(depth, len(fields)+mapBytes/entryBytes, entryBytes); err != nil {
 		return nil, err
 	}
-	out := make(map[string]any, len(fields))
+	// Cloning hashes no key, and most fields need no more than a check.
+	out := maps.Clone(fields)
+	if out == nil {
+		out = map[string]any{}
+	}
 	// Of several bad fields the first by name is reported, whatever order Go picks.
 	var failure *Error
 	var failedKey string
 	for key, field := range fields {
-		if dropped(field) || failure != nil && key > failedKey {
+		if failure != nil && key > failedKey {
 			continue
 		}
 		err := c.checkText(key)
-		if err == nil {
+		if text, isText := field.(string); isText && err == nil {
+			err = c.checkText(text)
+		} else if dropped(field) {
+			delete(out, key)
+			continue
+		} else if err == nil {
 			out[key], err = c.convert(field, depth+1)
 		}
 		if err != nil && errors.Is(err.Err, ErrLimit) {
