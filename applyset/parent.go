@@ -26,13 +26,7 @@ var errParentChanged = errors.New("the parent has changed since it was read")
 
 // cover widens the record so that it has the scopes, before anything is written there.
 func (p *Pass) cover(ctx context.Context, scopes []scope, order int) error {
-	// Nodes take turns, because each needs the record saved before it may go on.
-	select {
-	case p.turn <- struct{}{}:
-		defer func() { <-p.turn }()
-	case <-ctx.Done():
-		return ctx.Err()
-	}
+	defer p.takeTurn()()
 	if p.marked() && !slices.ContainsFunc(scopes, func(s scope) bool { return !p.record.covers(s, order) }) {
 		return nil
 	}
@@ -47,6 +41,36 @@ func (p *Pass) cover(ctx context.Context, scopes []scope, order int) error {
 		p.recordErr = fmt.Errorf("recording it on the parent: %w", err)
 	}
 	return p.recordErr
+}
+
+// takeTurn lets one node at a time use the parent. None may go on until the
+// request of the one before has ended, which its deadline bounds.
+func (p *Pass) takeTurn() (done func()) {
+	p.turn <- struct{}{}
+	return func() { <-p.turn }
+}
+
+// confirmAlive asks the server, once a pass, whether the parent still wants a
+// new child in a scope. One made for a parent that has gone would stay for good.
+func (p *Pass) confirmAlive(ctx context.Context, s scope, order int) error {
+	err := func() error {
+		defer p.takeTurn()()
+		if !p.confirmed && p.recordErr == nil {
+			if err := p.reread(ctx); err != nil {
+				p.recordErr = fmt.Errorf("reading the parent: %w", err)
+			}
+		}
+		if p.parent.GetDeletionTimestamp() != nil {
+			return errParentChanged
+		} else if p.confirmed {
+			return nil
+		}
+		return p.recordErr
+	}()
+	if err != nil {
+		return err
+	}
+	return p.cover(ctx, []scope{s}, order)
 }
 
 // foresee returns the visible scopes that nodes still to come will probably
@@ -136,7 +160,7 @@ func (p *Pass) patchParent(ctx context.Context, metadata map[string]any) error {
 	}
 	saved, err := p.client.PatchMetadata(ctx, at, p.applier.recordManager(), p.parent, metadata)
 	if err == nil {
-		p.parent, p.memory.parent = saved, saved
+		p.parent, p.memory.parent, p.confirmed = saved, saved, true
 	}
 	return err
 }
@@ -156,7 +180,7 @@ func (p *Pass) reread(ctx context.Context) error {
 	}
 	current, err := readRecord(live, p.opts.Name)
 	if err == nil {
-		p.parent, p.memory.parent, p.record = live, live, current
+		p.parent, p.memory.parent, p.record, p.confirmed = live, live, current, true
 	}
 	return err
 }

@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/bulkhead/bulkhead/internal/kube"
 )
@@ -39,14 +40,16 @@ type Pass struct {
 	fresh   bool  // the cache may lack members, so it only tells which kinds are broken
 	memory  *memory
 
-	ref   Ref
-	id    string
-	given *unstructured.Unstructured // the parent that the children were made for
-	nodes []*node
-	byID  map[string]*node
+	ref       Ref
+	id        string
+	given     *unstructured.Unstructured // the parent that the children were made for
+	parentUID types.UID
+	nodes     []*node
+	byID      map[string]*node
 
-	turn      chan struct{} // held to use the next three while nodes run
+	turn      chan struct{} // held to use the next four while nodes run
 	parent    *unstructured.Unstructured
+	confirmed bool // the server has shown the parent during this pass
 	record    record
 	recordErr error
 	untouched sync.Map // scopes that this pass recorded, and certainly wrote nothing in
@@ -79,7 +82,7 @@ func (a *Applier) Begin(ctx context.Context, parent runtime.Object, nodes []Node
 	if p.parent.GetDeletionTimestamp() != nil {
 		return nil, &Error{Ref: p.ref, Reason: Terminating, Err: errors.New("it is being deleted, which calls for a teardown")}
 	}
-	p.fresh = p.memory.distrust || p.moved()
+	p.parentUID, p.fresh = p.parent.GetUID(), p.memory.distrust || p.moved()
 	return p, nil
 }
 

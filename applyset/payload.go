@@ -168,9 +168,9 @@ func (p *Pass) addOwnership(j *job, metadata map[string]any) {
 	if p.opts.OwnerReferences && legal && !j.policy.Keep && !j.ref.isHolder() {
 		owners, _ := metadata["ownerReferences"].([]any)
 		child := &unstructured.Unstructured{Object: j.body}
-		if !slices.ContainsFunc(child.GetOwnerReferences(), func(o metav1.OwnerReference) bool { return o.UID == p.parent.GetUID() }) {
+		if !slices.ContainsFunc(child.GetOwnerReferences(), func(o metav1.OwnerReference) bool { return o.UID == p.parentUID }) {
 			metadata["ownerReferences"] = append(slices.Clip(owners), map[string]any{
-				"apiVersion": p.given.GetAPIVersion(), "kind": p.ref.Kind, "name": p.ref.Name, "uid": string(p.parent.GetUID()),
+				"apiVersion": p.given.GetAPIVersion(), "kind": p.ref.Kind, "name": p.ref.Name, "uid": string(p.parentUID),
 				"controller": metav1.GetControllerOfNoCopy(child) == nil,
 			})
 		}

@@ -23,11 +23,11 @@ func (p *Pass) write(ctx context.Context, j *job, recordErr error) error {
 	}
 	attempt := j.attempt()
 	if recordErr != nil {
-		j.fail(&Error{Ref: j.ref, Reason: classify(p.ref, recordErr).Reason, Retryable: true, Err: recordErr})
+		j.fail(j.heldUp(recordErr))
 	} else {
 		j.fail(p.converge(ctx, j))
 	}
-	if j.err != nil && ctx.Err() == nil && j.err.Reason != Terminating && !errors.Is(recordErr, errParentChanged) {
+	if j.err != nil && ctx.Err() == nil && j.err.Reason != Terminating && !errors.Is(j.err, errParentChanged) {
 		// The server may still be checking against the CRD's previous schema.
 		j.err.Retryable = j.err.Retryable || j.err.Reason == Invalid && p.memory.schemaIsNew()
 		j.memo.failed(attempt, j.err)
@@ -35,10 +35,24 @@ func (p *Pass) write(ctx context.Context, j *job, recordErr error) error {
 	return nil
 }
 
+// heldUp is the failure of a job that a request about the parent has stopped.
+func (j *job) heldUp(err error) error {
+	reason := Unavailable
+	if kube.IsRefusal(err) && !kube.IsOutdated(err) && !apierrors.IsNotFound(err) {
+		reason = Denied
+	}
+	return &Error{Ref: j.ref, Reason: reason, Retryable: true, Err: err}
+}
+
 // converge writes, and decides again whenever a guard shows that the object is not what we took it for.
 func (p *Pass) converge(ctx context.Context, j *job) error {
 	refusesGuard := false
 	for try := 1; j.action.IsWrite(); try++ {
+		if j.live == nil {
+			if err := p.confirmAlive(ctx, j.ref.scope(), j.node.order); err != nil {
+				return j.heldUp(err)
+			}
+		}
 		err := p.send(ctx, j, refusesGuard)
 		if err == nil || !kube.IsRefusal(err) {
 			p.untouched.Delete(j.ref.scope())

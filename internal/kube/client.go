@@ -10,6 +10,7 @@ import (
 	"encoding/json"
 	"time"
 
+	"github.com/go-logr/logr"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -152,7 +153,8 @@ func (c *Client) send(ctx context.Context, request *rest.Request, body map[strin
 func (c *Client) do(ctx context.Context, request *rest.Request) (*unstructured.Unstructured, error) {
 	ctx, cancel := context.WithTimeout(ctx, c.timeout)
 	defer cancel()
-	result := request.MaxRetries(0).Do(ctx)
+	// At high verbosity client-go logs bodies, Secrets among them.
+	result := request.MaxRetries(0).Do(logr.NewContext(ctx, logr.Discard()))
 	if err := result.Error(); err != nil {
 		return nil, err
 	}
