@@ -1,0 +1,6 @@
+apiVersion: kro.run/v1alpha1
+kind: WebApp
+metadata:
+  name: shop
+spec:
+  image: nginx
