@@ -110,7 +110,15 @@ func (p *Plane) AddUser(name string, groups ...string) (User, error) {
 func (p *Plane) StopAPIServer() error { return p.env.ControlPlane.APIServer.Stop() }
 
 // StartAPIServer starts kube-apiserver again, at the same address.
-func (p *Plane) StartAPIServer() error { return p.env.ControlPlane.APIServer.Start() }
+// It tries three times, since on a busy machine the program can exit while it starts.
+func (p *Plane) StartAPIServer() (err error) {
+	for range 3 {
+		if err = p.env.ControlPlane.APIServer.Start(); err == nil {
+			break
+		}
+	}
+	return err
+}
 
 // Stop kills the programs and removes their data.
 func (p *Plane) Stop() error {
