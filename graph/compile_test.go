@@ -21,7 +21,7 @@ resources:
     apiVersion: v1
     kind: ConfigMap
     metadata:
-      name: app-${schema.metadata.nmae}
+      name: app-${schema.metadata.nane}
     data:
       port: 8080
       run: echo ${HOME}
@@ -41,7 +41,7 @@ status:
   ready: ${app.status.readyReplicas.lowerAsci()}
 `), graph.Options{})
 	wantEqual(t, strings.Split(err.Error(), "\n"), []string{
-		`graph.yaml:8: config: template.metadata.name, character 22: unknown field "nmae" (did you mean name?)`,
+		`graph.yaml:8: config: template.metadata.name, character 22: unknown field "nane" (did you mean name?)`,
 		`graph.yaml:10: config: template.data.port: expected a string, got an integer; put it in quotes`,
 		`graph.yaml:11: config: template.data.run, character 8: unknown name "HOME"; write $${ for a literal ${`,
 		`graph.yaml:13: app: dependsOn[0]: there is no node "confg" (did you mean config?)`,

@@ -89,7 +89,7 @@ func ExampleParse() {
     apiVersion: apps/v1
     kind: Deployment
     metadata:
-      name: ${schema.metadata.nmae}
+      name: ${schema.metadata.nane}
     spec:
       replicas: two
 `))
@@ -99,7 +99,7 @@ func ExampleParse() {
 	_, err = graph.Compile(context.Background(), spec, graph.Options{})
 	fmt.Println(err)
 	// Output:
-	// app.yaml:7: web: template.metadata.name, character 18: unknown field "nmae" (did you mean name?)
+	// app.yaml:7: web: template.metadata.name, character 18: unknown field "nane" (did you mean name?)
 	// app.yaml:9: web: template.spec.replicas: expected an integer, got a string
 }
 
