@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"sync"
+	"sync/atomic"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -24,8 +25,8 @@ type executor struct {
 	program *program
 	pass    *applyset.Pass
 
-	readKinds  sync.Map // the kinds of the references that the server answered for
-	readFailed sync.Map // by node: a read that a retry can help
+	readKinds  sync.Map    // the kinds of the references that the server answered for
+	readFailed atomic.Bool // in a way that a retry can help
 }
 
 func (x *executor) Apply(ctx context.Context, node string, rendered []graph.Child) ([]*unstructured.Unstructured, error) {
@@ -48,16 +49,16 @@ func waitIfPassing(err error) error {
 	return err
 }
 
-func (x *executor) Read(ctx context.Context, node string, q graph.Query) ([]*unstructured.Unstructured, error) {
+func (x *executor) Read(ctx context.Context, _ string, q graph.Query) ([]*unstructured.Unstructured, error) {
 	ref := applyset.Ref{Group: q.Kind.Group, Kind: q.Kind.Kind, Namespace: q.Namespace, Name: q.Name}
-	objects, err := x.read(ctx, node, q, &ref)
+	objects, err := x.read(ctx, q, &ref)
 	if err != nil {
 		return nil, waitIfPassing(fmt.Errorf("%s: %w", ref, err))
 	}
 	return objects, nil
 }
 
-func (x *executor) read(ctx context.Context, node string, q graph.Query, ref *applyset.Ref) (objects []*unstructured.Unstructured, err error) {
+func (x *executor) read(ctx context.Context, q graph.Query, ref *applyset.Ref) (objects []*unstructured.Unstructured, err error) {
 	byName := q.Selector == nil
 	if byName {
 		err = kube.CheckName(ref.Namespace, ref.Name)
@@ -97,16 +98,16 @@ func (x *executor) read(ctx context.Context, node string, q graph.Query, ref *ap
 	})
 	if uncached := errors.Is(err, applyset.ErrNotCached); lookupErr != nil {
 		if uncached || err == nil {
-			x.readFailed.Store(node, true)
+			x.readFailed.Store(true)
 		}
 		return nil, lookupErr
 	} else if !uncached {
 		return objects, err
 	}
-	return x.readServer(ctx, node, kube.Address{Mapping: mapping, Namespace: ref.Namespace, Name: ref.Name}, target.LabelSelector)
+	return x.readServer(ctx, kube.Address{Mapping: mapping, Namespace: ref.Namespace, Name: ref.Name}, target.LabelSelector)
 }
 
-func (x *executor) readServer(ctx context.Context, node string, at kube.Address, selector string) (objects []*unstructured.Unstructured, err error) {
+func (x *executor) readServer(ctx context.Context, at kube.Address, selector string) (objects []*unstructured.Unstructured, err error) {
 	if at.Name == "" {
 		objects, err = x.engine.client.List(ctx, at, selector)
 	} else if object, getErr := x.engine.client.Get(ctx, at); getErr == nil {
@@ -117,7 +118,7 @@ func (x *executor) readServer(ctx context.Context, node string, at kube.Address,
 	if err == nil {
 		x.readKinds.Store(at.Mapping.GroupVersionKind.GroupKind(), true)
 	} else if !apierrors.IsForbidden(err) {
-		x.readFailed.Store(node, true)
+		x.readFailed.Store(true)
 	}
 	return objects, err
 }

@@ -49,7 +49,8 @@ type Options struct {
 	Shard string
 
 	// SelectGraph picks a graph for each pass, in place of the engine's. Its
-	// error becomes the Ready condition, and the children stay as they are.
+	// error becomes the Ready condition, and the children stay as they are. The
+	// *informer.UnknownError of a cache that is syncing leaves the status alone.
 	// Call [Engine.WakeAll] when its answers may have changed.
 	SelectGraph func(ctx context.Context, parent *unstructured.Unstructured) (*graph.Graph, error)
 	// Paused pauses a parent, as PausedAnnotation does.

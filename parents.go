@@ -25,7 +25,9 @@ type parent struct {
 	latest   *unstructured.Unstructured
 	tornDown bool
 	saved    outputs.Memory
-	using    map[*watch]bool
+	// failedReads counts the passes in a row in which reading a reference failed.
+	failedReads int
+	using       map[*watch]bool
 }
 
 func (p *parent) name() types.NamespacedName {

@@ -53,7 +53,7 @@ func (r *reads) cached(ctx context.Context, key watchKey, read func(*informer.Le
 		return err
 	}
 	health := unknown.Health
-	if left := syncGrace - time.Since(health.Since); isCatchingUp(health) && left > 0 {
+	if left := graceLeft(health); left > 0 {
 		r.mu.Lock()
 		defer r.mu.Unlock()
 		r.graceLeft = kube.Sooner(r.graceLeft, left)
@@ -72,6 +72,14 @@ func (r *reads) cached(ctx context.Context, key watchKey, read func(*informer.Le
 
 func isCatchingUp(health informer.Health) bool {
 	return health.State == informer.Syncing || health.State == informer.Stale
+}
+
+// graceLeft is how much longer a watch may hold back the status, or zero.
+func graceLeft(health informer.Health) time.Duration {
+	if !isCatchingUp(health) {
+		return 0
+	}
+	return max(syncGrace-time.Since(health.Since), 0)
 }
 
 // serverMayAnswer reports whether a plain read can work where the watch does not.

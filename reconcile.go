@@ -14,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 
 	"github.com/bulkhead/bulkhead/applyset"
+	"github.com/bulkhead/bulkhead/informer"
 	"github.com/bulkhead/bulkhead/internal/kube"
 	"github.com/bulkhead/bulkhead/internal/outputs"
 )
@@ -62,6 +63,7 @@ func (e *Engine) Reconcile(ctx context.Context, object runtime.Object) (result *
 	if result, current, err = e.pass(ctx, p, current); err != nil {
 		result = stopped(current, metav1.ConditionFalse, ReasonFailed, err.Error())
 	}
+	before := current
 	if e.opts.SaveOutputs && !result.Syncing && !result.TornDown && ctx.Err() == nil {
 		_, untyped := object.(*unstructured.Unstructured)
 		current = e.save(ctx, p, current, result, !untyped)
@@ -72,6 +74,7 @@ func (e *Engine) Reconcile(ctx context.Context, object runtime.Object) (result *
 	if err != nil {
 		return nil, err
 	}
+	result.ReadyChanged = !result.Syncing && !outputs.HasCondition(before, result.Ready)
 	if result.TornDown {
 		e.bury(p)
 	}
@@ -124,7 +127,12 @@ func (e *Engine) pass(ctx context.Context, p *parent, current *unstructured.Unst
 	}
 	program, err := e.programFor(ctx, current)
 	if err != nil {
-		return stopped(current, metav1.ConditionFalse, ReasonNoGraph, err.Error()), current, nil
+		result := stopped(current, metav1.ConditionFalse, ReasonNoGraph, err.Error())
+		if unknown, ok := errors.AsType[*informer.UnknownError](err); ok {
+			result.RetryAfter = graceLeft(unknown.Health)
+			result.Syncing = result.RetryAfter > 0
+		}
+		return result, current, nil
 	}
 	return e.walk(ctx, &reads{engine: e, parent: p}, program, current, opts)
 }

@@ -32,6 +32,9 @@ const (
 type Result struct {
 	// Ready sums the pass up, and names the root causes.
 	Ready metav1.Condition
+	// ReadyChanged says that the parent had no Ready condition, or one with
+	// another status, reason or message. It is the cue for an Event.
+	ReadyChanged bool
 	// Nodes are in topological order. A pass that did not walk the graph has none.
 	Nodes []graph.NodeResult
 	// Objects says what was done to each child, wanted or not.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 
+	"github.com/go-logr/logr"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/bulkhead/bulkhead/graph"
@@ -44,6 +45,9 @@ func (e *Engine) save(ctx context.Context, p *parent, current *unstructured.Unst
 		result.retryIn(kube.Backoff(3))
 	}
 	if err != nil {
+		if ctx.Err() == nil { // the status cannot tell of this one
+			logr.FromContextOrDiscard(ctx).Error(err, "Saving outputs failed", "parent", p.ref.String())
+		}
 		result.Errors = append(result.Errors, fmt.Errorf("%s: saving outputs: %w", p.ref, err))
 	}
 	return current

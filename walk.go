@@ -41,8 +41,11 @@ func (e *Engine) walk(ctx context.Context, r *reads, program *program, parent *u
 
 		result := newResult(applied)
 		result.Nodes, result.Outputs, result.Objects = walked.Nodes, walked.Outputs, withEarlierWrites(applied.Objects, earlier)
-		for range x.readFailed.Range {
-			result.retryIn(kube.Backoff(3))
+		if p := r.parent; p != nil && x.readFailed.Load() {
+			p.failedReads++
+			result.retryIn(kube.Backoff(p.failedReads))
+		} else if p != nil {
+			p.failedReads = 0
 		}
 		r.conclude(result, func(kind schema.GroupKind) bool {
 			_, read := x.readKinds.Load(kind)

@@ -36,6 +36,16 @@ func SetCondition(status map[string]any, parent *unstructured.Unstructured, c me
 	return c
 }
 
+// HasCondition reports whether a parent has a condition with the same status, reason and message.
+func HasCondition(parent *unstructured.Unstructured, c metav1.Condition) bool {
+	conditions, i := find(kube.Map(parent.Object, "status"), c.Type)
+	if i < 0 {
+		return false
+	}
+	fields, _ := conditions[i].(map[string]any)
+	return fields["status"] == string(c.Status) && fields["reason"] == c.Reason && fields["message"] == c.Message
+}
+
 func find(status map[string]any, conditionType string) (conditions []any, index int) {
 	conditions, _ = status["conditions"].([]any)
 	return conditions, slices.IndexFunc(conditions, func(item any) bool {
