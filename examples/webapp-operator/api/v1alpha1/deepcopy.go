@@ -1,0 +1,33 @@
+package v1alpha1
+
+import (
+	"maps"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/runtime"
+)
+
+// DeepCopy returns a copy that shares nothing with the original.
+func (in *WebApp) DeepCopy() *WebApp {
+	if in == nil {
+		return nil
+	}
+	out := *in
+	in.DeepCopyInto(&out.ObjectMeta)
+	out.Spec.Settings = maps.Clone(in.Spec.Settings)
+	out.Spec.Regions = slices.Clone(in.Spec.Regions)
+	out.Status.Conditions = slices.Clone(in.Status.Conditions)
+	return &out
+}
+
+// DeepCopyObject implements runtime.Object.
+func (in *WebApp) DeepCopyObject() runtime.Object { return in.DeepCopy() }
+
+// DeepCopyObject implements runtime.Object.
+func (in *WebAppList) DeepCopyObject() runtime.Object {
+	out := &WebAppList{TypeMeta: in.TypeMeta, ListMeta: *in.DeepCopy(), Items: slices.Clone(in.Items)}
+	for i := range in.Items {
+		out.Items[i] = *in.Items[i].DeepCopy()
+	}
+	return out
+}

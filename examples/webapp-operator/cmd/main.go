@@ -1,0 +1,45 @@
+// Command cmd runs the WebApp operator.
+package main
+
+import (
+	"context"
+	"flag"
+	"fmt"
+	"os"
+
+	"github.com/go-logr/logr"
+	"k8s.io/client-go/rest"
+	ctrl "sigs.k8s.io/controller-runtime"
+	"sigs.k8s.io/controller-runtime/pkg/metrics"
+	metricsserver "sigs.k8s.io/controller-runtime/pkg/metrics/server"
+
+	"github.com/bulkhead/bulkhead/examples/internal/operate"
+	"github.com/bulkhead/bulkhead/examples/webapp-operator/internal/controller"
+)
+
+func main() {
+	var common operate.Flags
+	flags := flag.NewFlagSet("webapp-operator", flag.ExitOnError) // controller-runtime has its own -kubeconfig in the global set
+	common.Register(flags)
+	metricsAddress := flags.String("metrics-bind-address", "0", "serve Prometheus metrics at this `address`, such as 127.0.0.1:8080; 0 opens no port")
+	_ = flags.Parse(os.Args[1:]) // it exits on an error
+
+	err := common.Run(func(ctx context.Context, config *rest.Config) error {
+		if flags.NArg() > 0 {
+			return fmt.Errorf("unexpected argument %q", flags.Arg(0))
+		}
+		ctrl.SetLogger(logr.FromContextOrDiscard(ctx))
+		mgr, err := ctrl.NewManager(config, ctrl.Options{Metrics: metricsserver.Options{BindAddress: *metricsAddress}})
+		if err != nil {
+			return err
+		}
+		if err := controller.Setup(ctx, mgr, metrics.Registry); err != nil {
+			return err
+		}
+		return mgr.Start(ctx)
+	})
+	if err != nil {
+		fmt.Fprintln(os.Stderr, "webapp-operator:", err)
+		os.Exit(1)
+	}
+}
