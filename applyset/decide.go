@@ -47,7 +47,7 @@ func (p *Pass) choose(ctx context.Context, j *job) error {
 		}
 		return nil
 	}
-	if j.live.GetDeletionTimestamp() == nil && p.isSettled(j) {
+	if j.live.GetDeletionTimestamp() == nil && p.isSettled(ctx, j) {
 		j.ours = true
 		return nil
 	}
@@ -85,17 +85,25 @@ func (p *Pass) terminating(j *job) error {
 
 // isSettled reports whether we still want what we did when the object was last
 // right, and still own the same fields. Any foreign change to a field takes it
-// out of our managedFields entry.
-func (p *Pass) isSettled(j *job) bool {
+// out of our managedFields entry. Only a new order of list items does not.
+func (p *Pass) isSettled(ctx context.Context, j *job) bool {
 	m := j.memo
 	if m.wanted != j.wanted || m.uid != j.live.GetUID() {
 		return false
 	}
-	if m.version != j.live.GetResourceVersion() && m.fields != p.fieldsOf(j.live) {
+	if m.version != j.live.GetResourceVersion() && (m.fields != p.fieldsOf(j.live) || !m.resorted && p.isReordered(ctx, j)) {
 		return false
 	}
 	m.version = j.live.GetResourceVersion()
 	return true
+}
+
+func (p *Pass) isReordered(ctx context.Context, j *job) bool {
+	if j.policy.CreateOnly {
+		return false
+	}
+	result, _ := p.compare(ctx, j, j.steady, false) // what cannot be compared shows no order
+	return slices.ContainsFunc(result.Changes, func(c diff.Change) bool { return c.Op == diff.Reorder })
 }
 
 func (p *Pass) settle(j *job) {
@@ -146,7 +154,7 @@ func (p *Pass) checkDrift(ctx context.Context, j *job) {
 
 // isDrift leaves out a field that differs and is still ours: it was rewritten on
 // its way in. The fingerprint does not vouch for secret values, so those count.
-func isDrift(c diff.Change) bool { return !c.Owned || c.Masked }
+func isDrift(c diff.Change) bool { return !c.Owned || c.Masked || c.Op == diff.Reorder }
 
 // compare diffs a body against the live object, leaving out our own marks.
 func (p *Pass) compare(ctx context.Context, j *job, body map[string]any, withSchema bool) (diff.Result, error) {

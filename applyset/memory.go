@@ -39,6 +39,8 @@ type memo struct {
 	// The object was as wanted while it had this uid and these fields of ours.
 	wanted, fields, version string
 	uid                     types.UID
+	// resorted says that the server puts our list items in an order of its own.
+	resorted bool
 
 	failure *failure
 	fight   *fight

@@ -63,6 +63,7 @@ func (p *Pass) converge(ctx context.Context, j *job) error {
 		if err == nil {
 			if p.settle(j); j.repairing {
 				j.memo.fight.repaired()
+				j.memo.resorted = p.isReordered(ctx, j)
 			}
 			return nil
 		}

@@ -79,6 +79,25 @@ func TestDriftIsRepaired(t *testing.T) {
 	}
 }
 
+func TestReorderedItemsAreRepairedUnlessAWebhookInsists(t *testing.T) {
+	w := newWorld(t)
+	const swapped = `[{"name": "b", "port": 2, "targetPort": 2}, {"name": "a", "port": 1, "targetPort": 1}]`
+	order := func(want string) error { return contains(w.field("Service", "svc", "spec.ports"), "[map[name:"+want) }
+	w.start(resources(object("svc", "v1", "Service", "{name: svc}", `spec: {ports: [{name: a, port: 1}, {name: b, port: 2}]}`)), bulkhead.Options{})
+	w.setParent(`{}`)
+	w.converge()
+	w.Patch("Service", w.in("svc"), `{spec: {ports: `+swapped+`}}`)
+	w.until("updated Service")
+	w.check(order("a"))
+
+	w.mutate("", "services", `[{"op": "replace", "path": "/spec/ports", "value": `+swapped+`}]`)
+	w.Patch("Service", w.in("svc"), `{metadata: {annotations: {note: one}}}`)
+	w.until("updated Service")
+	w.afterWake(func() { w.Patch("Service", w.in("svc"), `{metadata: {annotations: {note: two}}}`) })
+	w.silent()
+	w.check(order("b"))
+}
+
 func TestWhatWeStopWantingIsRemovedAlsoAcrossARestart(t *testing.T) {
 	w := newWorld(t)
 	text := resources(
