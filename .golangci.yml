@@ -73,6 +73,15 @@ linters:
             - github.com/bulkhead/bulkhead/applyset
             - github.com/bulkhead/bulkhead/diff
             - github.com/bulkhead/bulkhead/schemas
+        internal:
+          files: ["${base-path}/internal/**", "!$test"]
+          list-mode: lax
+          deny: [{pkg: github.com/bulkhead/bulkhead, desc: shared machinery is below every public package}]
+          allow:
+            - github.com/bulkhead/bulkhead/internal
+        engine:
+          files: ["${base-path}/*.go", "!$test"]
+          deny: [{pkg: github.com/bulkhead/bulkhead/clustertest, desc: only tests need it}]
 formatters:
   enable: [gofmt, goimports]
 issues:

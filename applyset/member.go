@@ -21,7 +21,7 @@ const (
 	PartOfLabel = marks.PartOf
 	// ManagerLabel holds Options.Name on every member, for a cache to select by.
 	ManagerLabel = marks.Manager
-	// AbandonAnnotation, set to "true" on a parent, lets its teardown end
+	// AbandonAnnotation set to "true" on a parent lets its teardown end
 	// without waiting for what it cannot see or delete.
 	AbandonAnnotation = "bulkhead/abandon"
 )

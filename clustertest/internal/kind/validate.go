@@ -5,8 +5,8 @@ import (
 	"slices"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/validate/content"
 	"k8s.io/apimachinery/pkg/api/validation"
-	"k8s.io/apimachinery/pkg/api/validation/path"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 )
 
@@ -36,7 +36,7 @@ func (k *Kind) nameRule() validation.ValidateNameFunc {
 	case k.is("Namespace"), k.is("Service"):
 		return validation.NameIsDNSLabel
 	case k.is("Event"), k.is("IPAddress"), k.is("CertificateSigningRequest"), k.Group == "rbac.authorization.k8s.io":
-		return path.ValidatePathSegmentName
+		return func(name string, _ bool) []string { return content.IsPathSegmentName(name) }
 	}
 	return validation.NameIsDNSSubdomain
 }
