@@ -12,6 +12,7 @@ import (
 	"k8s.io/client-go/tools/events"
 
 	"github.com/bulkhead/bulkhead"
+	"github.com/bulkhead/bulkhead/graph"
 	"github.com/bulkhead/bulkhead/informer"
 )
 
@@ -21,14 +22,14 @@ type observer struct {
 	passes, writes *prometheus.CounterVec
 	nodes, watches *prometheus.GaugeVec
 
-	mu   sync.Mutex
-	last map[types.NamespacedName]*bulkhead.Result
+	mu      sync.Mutex
+	counted map[types.NamespacedName][]graph.NodeResult
 }
 
 func newObserver(recorder events.EventRecorder, metrics prometheus.Registerer) *observer {
 	o := &observer{
-		events: recorder,
-		last:   map[types.NamespacedName]*bulkhead.Result{},
+		events:  recorder,
+		counted: map[types.NamespacedName][]graph.NodeResult{},
 		passes: prometheus.NewCounterVec(prometheus.CounterOpts{
 			Name: "webapp_passes_total", Help: "Passes, by the reason of their Ready condition."}, []string{"reason"}),
 		writes: prometheus.NewCounterVec(prometheus.CounterOpts{
@@ -55,37 +56,29 @@ func (o *observer) onPass(_ context.Context, app *unstructured.Unstructured, res
 	if result.Syncing {
 		return // it is incomplete, and another pass follows
 	}
-	before := o.remember(types.NamespacedName{Namespace: app.GetNamespace(), Name: app.GetName()}, result)
+	o.setNodes(types.NamespacedName{Namespace: app.GetNamespace(), Name: app.GetName()}, result.Nodes)
 	switch ready := result.Ready; {
-	case ready.Reason == bulkhead.ReasonFailed && (before == nil || before.Ready.Message != ready.Message):
+	case result.ReadyChanged && ready.Reason == bulkhead.ReasonFailed:
 		const mostBytes = 1024 // of an Event's note
 		o.events.Eventf(app, nil, corev1.EventTypeWarning, ready.Reason, "Reconcile", "%s",
 			strings.ToValidUTF8(ready.Message[:min(len(ready.Message), mostBytes)], ""))
-	case result.IsReady() && before != nil && !before.IsReady():
+	case result.ReadyChanged && result.IsReady():
 		o.events.Eventf(app, nil, corev1.EventTypeNormal, ready.Reason, "Reconcile", "every child is ready")
 	}
 }
 
-func (o *observer) forget(name types.NamespacedName) { o.remember(name, nil) }
-
-// remember replaces a WebApp's result, in the gauge too, and returns the one before.
-func (o *observer) remember(name types.NamespacedName, result *bulkhead.Result) *bulkhead.Result {
+// setNodes replaces one WebApp's share of the gauge.
+func (o *observer) setNodes(name types.NamespacedName, nodes []graph.NodeResult) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	before := o.last[name]
-	o.countNodes(before, -1)
-	o.countNodes(result, +1)
-	if o.last[name] = result; result == nil {
-		delete(o.last, name)
+	for _, node := range o.counted[name] {
+		o.nodes.WithLabelValues(node.ID, string(node.State)).Dec()
 	}
-	return before
-}
-
-func (o *observer) countNodes(result *bulkhead.Result, change float64) {
-	if result != nil {
-		for _, node := range result.Nodes {
-			o.nodes.WithLabelValues(node.ID, string(node.State)).Add(change)
-		}
+	for _, node := range nodes {
+		o.nodes.WithLabelValues(node.ID, string(node.State)).Inc()
+	}
+	if o.counted[name] = nodes; len(nodes) == 0 {
+		delete(o.counted, name)
 	}
 }
 
