@@ -109,8 +109,8 @@ func TestCRDsThatCannotBeHad(t *testing.T) {
 
 	w.define("memo", edit(note, "Note", "Memo", "{text: string}", `{text: 'string | validation="self > 1"'}`)).
 		awaitCondition("KindReady", "False", "compilation failed")
-	w.define("jot", edit(note, "kind: Note", "kind: Jot\n\t\tshortNames: [notes]")).
-		awaitCondition("KindReady", "False", `"notes" is already in use`)
+	w.define("jot", edit(note, "kind: Note", "kind: Jot\n\t\tshortNames: [fleets]")).
+		awaitCondition("KindReady", "False", `"fleets" is already in use`)
 
 	// A generated CRD that someone deletes comes back.
 	generated := w.ref(crds, "notes.$GROUP")
@@ -166,4 +166,16 @@ spec: {zones: [{name: a}, {name: b, weight: 0}]}`)
 	region.patch("spec: {zones: [{name: a}]}")
 	region.awaitReady().awaitFields("status: {conditions: [{type: Ready}, {type: Zone-a}]}")
 	w.configMap("b").awaitGone()
+}
+
+func TestConfineRefusesOtherNamespaces(t *testing.T) {
+	w := newWorld(t)
+	w.start("-confine")
+	w.define("note", edit(note, `.name}"}`, `.name}", namespace: "${schema.spec.text}"}`)).awaitReady()
+	other := w.plane.Namespace(t)
+	w.instance("Note", "home", "{text: $NS}").awaitReady()
+	w.instance("Note", "away", "{text: "+other+"}").awaitCondition("Ready", "False", other)
+	if w.ref("ConfigMap", other+"/away").exists() {
+		t.Error("a child left the namespace")
+	}
 }

@@ -66,12 +66,19 @@ clusters: [{name: test, cluster: {server: %q}}]`, w.ns, p.proxy()), 0o600))
 	w.must(err)
 	defer out.Close()
 
-	p.cmd = exec.Command(w.build(), append(flags, "-v=1")...)
+	// If the tests die, as on a timeout, the pipe closes with no line in it and the controller is killed.
+	leash, holder, err := os.Pipe()
+	w.must(err)
+	defer leash.Close()
+	p.cmd = exec.Command("sh", append([]string{"-c", `(read -r _ <&3 || kill -9 $$) & exec "$0" "$@"`, w.build(), "-v=1"}, flags...)...)
+	p.cmd.ExtraFiles = []*os.File{leash}
 	p.cmd.Env, p.cmd.Stderr = append(os.Environ(), "KUBECONFIG="+kubeconfig, "GORACE=atexit_sleep_ms=0"), out
 	w.must(p.cmd.Start())
 	p.wait = sync.OnceValue(p.cmd.Wait)
 	w.t.Cleanup(func() {
 		p.kill()
+		fmt.Fprintln(holder)
+		holder.Close()
 		if strings.Contains(p.log(), "DATA RACE") || strings.Contains(p.log(), "panic") {
 			w.t.Error("the controller had a race or a panic")
 		}

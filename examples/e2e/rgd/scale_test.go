@@ -39,7 +39,7 @@ func TestTwoShardsSplitTheWork(t *testing.T) {
 	}
 	for p, want := range map[*process][]string{east: {"e1", "e2"}, west: {"w1", "w2"}} {
 		if have := touched(p.settledWrites(), w.ns); !slices.Equal(have, want) {
-			t.Errorf("%v wrote %v, want %v", p.cmd.Args[1], have, want)
+			t.Errorf("a shard wrote %v, want %v", have, want)
 		}
 	}
 
@@ -114,4 +114,15 @@ func TestKillingTheLeaderInMidRolloutLosesNothing(t *testing.T) {
 
 	standby.stop()
 	w.ref("Lease", "$NS/rgd-controller").awaitFields("spec: {holderIdentity: ''}")
+}
+
+func TestLeaderThatCannotRenewExits(t *testing.T) {
+	w := newWorld(t)
+	leader := w.start("-leader-elect", "-lease-duration=3s")
+	leader.awaitLog("acquired")
+	leader.tap.Hang("Lease")
+	leader.awaitLog("lost the Lease $NS/rgd-controller")
+	if leader.wait() == nil {
+		t.Error("it exited as if all was well")
+	}
 }

@@ -55,7 +55,7 @@ func (c Custom) EditStatus(instance *unstructured.Unstructured, result *bulkhead
 			fresh = slices.DeleteFunc(fresh, func(c metav1.Condition) bool { return c.Type == ready })
 			verdict.Status, verdict.Reason, verdict.Message = metav1.ConditionFalse, bulkhead.ReasonFailed, "status.conditions: "+err.Error()
 		}
-	} else if keepEarlier = result.Nodes == nil && result.Outputs == nil; len(c.sources) == 0 {
+	} else if keepEarlier = result.Nodes == nil && !result.IsReady(); len(c.sources) == 0 {
 		fresh = builtins(verdict)
 	}
 	status["state"] = stateOf(verdict, status)

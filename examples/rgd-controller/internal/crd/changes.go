@@ -115,3 +115,27 @@ func subset[T any](part, whole []T) bool {
 		return !slices.ContainsFunc(whole, func(b T) bool { return sameJSON(a, b) })
 	})
 }
+
+// Defaults returns the JSON of each default in a CRD, by its path.
+func Defaults(crd *apiext.CustomResourceDefinition) map[string]string {
+	found := map[string]string{}
+	var visit func(path string, s *apiext.JSONSchemaProps)
+	visit = func(path string, s *apiext.JSONSchemaProps) {
+		if s == nil {
+			return
+		}
+		if s.Default != nil {
+			found[path] = string(s.Default.Raw)
+		}
+		for name, field := range s.Properties {
+			visit(path+"."+name, &field)
+		}
+		visit(path+"[*]", elementOf(*s))
+	}
+	for _, version := range crd.Spec.Versions {
+		if version.Schema != nil {
+			visit(version.Name, version.Schema.OpenAPIV3Schema)
+		}
+	}
+	return found
+}

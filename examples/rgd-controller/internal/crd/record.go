@@ -42,6 +42,14 @@ type Record struct {
 	Warnings []string `json:"warnings,omitempty"`
 }
 
+// Holder returns the name of the definition that a CRD, which may be nil, comes from.
+func Holder(crd *apiext.CustomResourceDefinition) string {
+	if crd == nil {
+		return ""
+	}
+	return crd.Annotations[holderAnnotation]
+}
+
 // RecordOf reads the record of a CRD, which may be nil. A damaged record has only its name.
 func RecordOf(crd *apiext.CustomResourceDefinition) Record {
 	if crd == nil {
@@ -51,7 +59,7 @@ func RecordOf(crd *apiext.CustomResourceDefinition) Record {
 	if err != nil {
 		record = Record{}
 	}
-	record.Name = crd.Annotations[holderAnnotation]
+	record.Name = Holder(crd)
 	return record
 }
 
@@ -64,7 +72,8 @@ func unpack(text string) (record Record, err error) {
 	if err != nil {
 		return record, err
 	}
-	return record, kjson.Unmarshal(data, &record)
+	err = kjson.Unmarshal(data, &record)
+	return record, err
 }
 
 func (r Record) pack() (string, error) {

@@ -3,8 +3,10 @@ package serve
 import (
 	"context"
 	"fmt"
+	"maps"
 	"strings"
 	"sync/atomic"
+	"time"
 
 	"github.com/go-logr/logr"
 	apiext "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
@@ -18,14 +20,18 @@ import (
 	"github.com/bulkhead/bulkhead/informer"
 )
 
+// reloadTime is how long the server is given to take up a changed CRD.
+const reloadTime = time.Second
+
 // instances is the running controller of one CRD.
 type instances struct {
-	crd     types.UID
-	kind    schema.GroupVersionKind
-	engine  *bulkhead.Engine
-	stop    func()
-	program atomic.Pointer[program]
-	health  atomic.Pointer[informer.Health]
+	crd      types.UID
+	kind     schema.GroupVersionKind
+	defaults map[string]string
+	engine   *bulkhead.Engine
+	stop     func()
+	program  atomic.Pointer[program]
+	health   atomic.Pointer[informer.Health]
 }
 
 // A program is what instances are reconciled with. Without a graph they can still be deleted.
@@ -39,6 +45,16 @@ type program struct {
 func (k *kind) serve(ctx context.Context, live *apiext.CustomResourceDefinition, accepted *definition.Compiled, held bool) error {
 	if k.instances != nil && (live == nil || live.UID != k.instances.crd || kindOf(live) != k.instances.kind) {
 		k.stopInstances()
+	}
+	// The server adds defaults as it reads, and sends no event for that. So new ones
+	// need a new cache, and that must wait until the server reads with the new schema.
+	if k.instances != nil && !maps.Equal(k.instances.defaults, crd.Defaults(live)) {
+		k.stopInstances()
+		k.resume = time.Now().Add(reloadTime)
+	}
+	if time.Now().Before(k.resume) {
+		k.recheckAt(k.resume)
+		return errBehind
 	}
 	if live == nil || k.instances == nil && conditionOf(live, apiext.Established).Status != apiext.ConditionTrue {
 		return nil
@@ -72,7 +88,7 @@ func (k *kind) programFor(ctx context.Context, record crd.Record, accepted *defi
 }
 
 func (k *kind) startInstances(ctx context.Context, live *apiext.CustomResourceDefinition, first *program) (err error) {
-	in := &instances{crd: live.UID, kind: kindOf(live)}
+	in := &instances{crd: live.UID, kind: kindOf(live), defaults: crd.Defaults(live)}
 	in.program.Store(first)
 	in.health.Store(&informer.Health{State: informer.Syncing})
 	opts := bulkhead.Options{

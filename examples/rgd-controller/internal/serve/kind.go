@@ -34,6 +34,7 @@ type kind struct {
 	claims    map[types.UID]*claim
 	fallback  build // of the CRD's record
 	instances *instances
+	resume    time.Time // when instances may be started again
 	// recheck is when the pass under way wants the next, even if nothing happens.
 	recheck time.Time
 }
@@ -121,7 +122,7 @@ func (k *kind) sync(ctx context.Context) (unused bool, err error) {
 
 	// The definition that the CRD names keeps it. If that is gone, the oldest valid one gets it.
 	isHeld := func() bool {
-		holder := crd.RecordOf(live).Name
+		holder := crd.Holder(live)
 		return slices.ContainsFunc(definitions, func(d unstructured.Unstructured) bool { return d.GetName() == holder })
 	}
 	verdicts := make([]verdict, len(definitions))
@@ -132,7 +133,7 @@ func (k *kind) sync(ctx context.Context) (unused bool, err error) {
 			k.claims[d.GetUID()] = &claim{}
 		}
 		v.compiled, v.graphErr = k.compileDefinition(ctx, d)
-		if holder := crd.RecordOf(live).Name; obstacle != nil {
+		if holder := crd.Holder(live); obstacle != nil {
 			v.kindErr = obstacle
 		} else if holder != d.GetName() && isHeld() {
 			v.kindErr = fmt.Errorf("the CRD %s belongs to the definition %s", k.name, holder)

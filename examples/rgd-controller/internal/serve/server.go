@@ -122,8 +122,10 @@ func (s *server) watch(ctx context.Context) (err error) {
 			// A CRD from just before the start may not be in the server's OpenAPI document yet.
 			if isNews && (listed || time.Since(event.Object.GetCreationTimestamp().Time) < publishTime) {
 				s.noteChange(event.Object.GetName())
+				s.wakeAll()
+			} else if listed {
+				s.wake(ctx, event.Object.GetName()) // its labels say whose it is
 			}
-			s.wakeAll()
 		},
 		OnHealth: func(health informer.Health) {
 			listed = listed || health.State == informer.Healthy
