@@ -13,7 +13,7 @@ func (in *WebApp) DeepCopy() *WebApp {
 		return nil
 	}
 	out := *in
-	in.DeepCopyInto(&out.ObjectMeta)
+	out.ObjectMeta = *in.ObjectMeta.DeepCopy()
 	out.Spec.Settings = maps.Clone(in.Spec.Settings)
 	out.Spec.Regions = slices.Clone(in.Spec.Regions)
 	out.Status.Conditions = slices.Clone(in.Status.Conditions)
@@ -24,8 +24,14 @@ func (in *WebApp) DeepCopy() *WebApp {
 func (in *WebApp) DeepCopyObject() runtime.Object { return in.DeepCopy() }
 
 // DeepCopyObject implements runtime.Object.
-func (in *WebAppList) DeepCopyObject() runtime.Object {
-	out := &WebAppList{TypeMeta: in.TypeMeta, ListMeta: *in.DeepCopy(), Items: slices.Clone(in.Items)}
+func (in *WebAppList) DeepCopyObject() runtime.Object { return in.DeepCopy() }
+
+// DeepCopy returns a copy that shares nothing with the original.
+func (in *WebAppList) DeepCopy() *WebAppList {
+	if in == nil {
+		return nil
+	}
+	out := &WebAppList{TypeMeta: in.TypeMeta, ListMeta: *in.ListMeta.DeepCopy(), Items: slices.Clone(in.Items)}
 	for i := range in.Items {
 		out.Items[i] = *in.Items[i].DeepCopy()
 	}
