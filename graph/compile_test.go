@@ -220,7 +220,7 @@ func TestRules(t *testing.T) {
 	anything := func(context.Context, *object, graph.Deps) (*object, error) { return nil, nil }
 	opts := graph.Options{Schemas: gadgetSchemas(t), Parent: schema.GroupVersionKind{Group: "example.com", Version: "v1", Kind: "Gadget"}}
 	declared := graph.Func("e", anything, graph.Kinds(schema.GroupVersionKind{Version: "v1", Kind: "ConfigMap"}))
-	rules, err := compile(t, opts, append(parts, declared)...).Rules(graph.RuleOptions{BlockOwnerDeletion: true})
+	rules, err := compile(t, opts, append(parts, declared)...).Rules()
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -232,11 +232,10 @@ func TestRules(t *testing.T) {
 		":configmaps,services get,list,watch,create,patch,delete",
 		":secrets get,list,watch",
 		"example.com:gadgetry get,list,watch,patch",
-		"example.com:gadgetry/finalizers update",
 		"example.com:gadgetry/status patch",
 		"gateway.example.com:gateways get,list,watch,create,patch,delete",
 	})
 
-	_, err = compile(t, graph.Options{}, graph.Func("e", anything)).Rules(graph.RuleOptions{})
+	_, err = compile(t, graph.Options{}, graph.Func("e", anything)).Rules()
 	wantError(t, err, "Options.Parent", "e: its kinds are unknown")
 }

@@ -76,7 +76,7 @@ type Policy struct {
 	CreateOnly bool
 	// Recreate deletes and creates an object again when an immutable field changes.
 	Recreate bool
-	// Ignore lists paths that are neither sent nor compared, such as `spec.replicas`.
+	// Ignore lists paths that are set on creation and then left to others, such as `spec.replicas`.
 	Ignore []string
 }
 

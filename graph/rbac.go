@@ -14,19 +14,12 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 )
 
-// RuleOptions say how the graph is run.
-type RuleOptions struct {
-	// BlockOwnerDeletion is set if children get owner references with that
-	// flag, which some clusters allow only to who may update the parent's finalizers.
-	BlockOwnerDeletion bool
-}
-
 // Rules returns the RBAC rules that running the graph needs, in a fixed order.
 // Where no schema gives a kind's resource name, it is the usual plural.
 //
 // If the rules are incomplete, because [Options.Parent] is not set or a Go
 // function has no [Kinds], they are returned beside an error that says so.
-func (g *Graph) Rules(opts RuleOptions) ([]rbacv1.PolicyRule, error) {
+func (g *Graph) Rules() ([]rbacv1.PolicyRule, error) {
 	verbs := map[schema.GroupResource][]string{}
 	allow := func(kind schema.GroupVersionKind, subresource string, more ...string) {
 		key := schema.GroupResource{Group: kind.Group, Resource: g.resourceOf(kind) + subresource}
@@ -38,9 +31,6 @@ func (g *Graph) Rules(opts RuleOptions) ([]rbacv1.PolicyRule, error) {
 	} else {
 		allow(g.parent, "", "get", "list", "watch", "patch")
 		allow(g.parent, "/status", "patch")
-		if opts.BlockOwnerDeletion {
-			allow(g.parent, "/finalizers", "update")
-		}
 	}
 	for _, n := range g.nodes {
 		if n.typ == FuncNode && len(n.kinds) == 0 {

@@ -10,6 +10,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"sync"
 	"time"
 
 	"k8s.io/client-go/rest"
@@ -25,6 +26,7 @@ type Plane struct {
 
 	env   *envtest.Environment
 	leash *leash
+	mu    sync.Mutex // envtest cannot issue two certificates at once
 }
 
 // User is one identity on the plane.
@@ -94,6 +96,8 @@ func (p *Plane) start(assets string, opts Options) (err error) {
 
 // AddUser returns a user who has no rights until a role is bound to it.
 func (p *Plane) AddUser(name string, groups ...string) (User, error) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
 	user, err := p.env.AddUser(envtest.User{Name: name, Groups: groups}, &rest.Config{QPS: -1})
 	if err != nil {
 		return User{}, err

@@ -16,7 +16,7 @@ import (
 func neededRules(t *testing.T) []rbacv1.PolicyRule {
 	g, err := compile(t.Context(), templates)
 	must(t, err)
-	rules, err := g.Rules(graph.RuleOptions{})
+	rules, err := g.Rules()
 	must(t, err)
 	return append(rules, controlplane.Rule("create,patch", "events.k8s.io", "events"))
 }
