@@ -1,7 +1,7 @@
-MODULES := . examples
+MODULES := . examples examples/bench
 WITH_CONTROL_PLANE := assets=$$(hack/control-plane) && export KUBEBUILDER_ASSETS=$$assets &&
 
-.PHONY: demo test lint
+.PHONY: demo test lint bench
 
 # The quickstart, on a throwaway control plane.
 demo:
@@ -17,3 +17,7 @@ lint:
 		echo "lint $$module"; \
 		(cd $$module && go build ./... && go vet ./... && $(CURDIR)/hack/golangci-lint run); \
 	done
+
+# Bulkhead beside its peers. `make bench BENCH=-h` lists the flags; paths start at examples/bench.
+bench:
+	@$(WITH_CONTROL_PLANE) go -C examples/bench run . $(BENCH)
