@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"sync"
 	"testing"
 	"time"
 
@@ -43,9 +42,6 @@ type world struct {
 	ns, group string
 }
 
-// newUser guards the plane's certificate authority, which is not safe for concurrent use.
-var newUser sync.Mutex
-
 func newWorld(t *testing.T) *world {
 	t.Parallel()
 	w := &world{t: t, plane: controlplane.Shared(t)}
@@ -53,9 +49,7 @@ func newWorld(t *testing.T) *world {
 	w.group = w.ns + ".example.com"
 	w.admin = clustertest.Wrap(t, w.plane.Admin.Config)
 	w.admin.Timeout = patience
-	newUser.Lock()
-	w.user = func() controlplane.User { defer newUser.Unlock(); return w.plane.User(t) }()
-	w.plane.Grant(t, w.user, "",
+	w.user = w.plane.User(t,
 		controlplane.Rule("get,list,watch,create,update", "apiextensions.k8s.io", "customresourcedefinitions"),
 		controlplane.Rule("list,watch", "kro.run", "resourcegraphdefinitions"),
 		controlplane.Rule("update", "kro.run", "resourcegraphdefinitions/status"),
