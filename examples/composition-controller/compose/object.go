@@ -2,6 +2,7 @@ package compose
 
 import (
 	"crypto/sha256"
+	"errors"
 	"fmt"
 	"strings"
 
@@ -20,8 +21,12 @@ func decodeSpec[T any](object *unstructured.Unstructured, spec *T) error {
 		Spec *T `json:"spec"`
 	}{spec})
 	var paths []string
-	for _, field := range unknown {
-		paths = append(paths, field.(strictjson.FieldError).FieldPath())
+	for _, problem := range unknown {
+		if field, ok := errors.AsType[strictjson.FieldError](problem); ok {
+			paths = append(paths, field.FieldPath())
+		} else {
+			paths = append(paths, problem.Error())
+		}
 	}
 	if len(paths) > 0 {
 		return fmt.Errorf("not supported: %s", strings.Join(paths, ", "))

@@ -45,9 +45,9 @@ type session struct {
 	aliases    map[string]string
 }
 
-func newSession(t *testing.T, ns string, real bool) *session {
-	s := &session{T: t, ns: ns, real: real, aliases: map[string]string{}}
-	if real {
+func newSession(t *testing.T, ns string, onServer bool) *session {
+	s := &session{T: t, ns: ns, real: onServer, aliases: map[string]string{}}
+	if onServer {
 		s.cluster = clustertest.Wrap(t, controlplane.Shared(t).Admin.Config)
 	} else {
 		s.cluster = clustertest.New(t)
@@ -72,13 +72,13 @@ func conform(t *testing.T, scenario func(*session)) {
 	if testing.Short() || len(transcripts) < 2 {
 		return
 	}
-	real, memory := transcripts[true], transcripts[false]
-	if len(real) != len(memory) {
-		t.Errorf("%d answers from the real server, %d from memory", len(real), len(memory))
+	server, memory := transcripts[true], transcripts[false]
+	if len(server) != len(memory) {
+		t.Errorf("%d answers from the real server, %d from memory", len(server), len(memory))
 	}
-	for i := range min(len(real), len(memory)) {
-		if diff := cmp.Diff(strings.Split(real[i], "\n"), strings.Split(memory[i], "\n")); diff != "" {
-			t.Errorf("%s (-real +memory):\n%s", strings.Split(real[i], "\n")[0], diff)
+	for i := range min(len(server), len(memory)) {
+		if diff := cmp.Diff(strings.Split(server[i], "\n"), strings.Split(memory[i], "\n")); diff != "" {
+			t.Errorf("%s (-real +memory):\n%s", strings.Split(server[i], "\n")[0], diff)
 		}
 	}
 }
@@ -130,9 +130,10 @@ func (s *session) merge(code int, k kind, target, patch string) object {
 	return s.do(code, "PATCH", k.path+"/"+target, string(types.MergePatchType), patch)
 }
 
-func (s *session) jsonPatch(code int, k kind, target, patch string) object {
+// jsonPatch patches the object named x.
+func (s *session) jsonPatch(code int, k kind, patch string) object {
 	s.Helper()
-	return s.do(code, "PATCH", k.path+"/"+target, string(types.JSONPatchType), patch)
+	return s.do(code, "PATCH", k.path+"/x", string(types.JSONPatchType), patch)
 }
 
 func (s *session) get(code int, k kind, target string) object {
@@ -197,7 +198,7 @@ type stream struct {
 
 func (s *session) watch(k kind, query string) stream {
 	s.Helper()
-	resp := s.send("GET", k.path+"?watch=true&"+query, "", "") //nolint:bodyclose // closed at cleanup
+	resp := s.send("GET", k.path+"?watch=true&"+query, "", "")
 	s.Cleanup(func() { _ = resp.Body.Close() })
 	s.equal(resp.StatusCode, http.StatusOK)
 	return stream{s, json.NewDecoder(resp.Body)}
@@ -220,7 +221,7 @@ func (w stream) expect(events ...string) {
 func (w stream) expectEnd() {
 	w.Helper()
 	var event any
-	if err := w.events.Decode(&event); err != io.EOF { //nolint:errorlint // a clean end is exactly this
+	if err := w.events.Decode(&event); err != io.EOF {
 		w.Errorf("got %v and %v, want the end of the watch", event, err)
 	}
 }

@@ -58,7 +58,7 @@ func TestGuards(t *testing.T) {
 		s.merge(409, k.kind, "x", "{metadata: {"+rv(first)+", labels: {a: c}}}")
 		s.apply(409, k.kind, "x", rv(first), k.two)
 		s.merge(404, k.kind, "absent", "{metadata: {"+uid(first)+"}}")
-		s.jsonPatch(422, k.kind, "x", "[{op: test, path: /metadata/uid, value: other}]")
+		s.jsonPatch(422, k.kind, "[{op: test, path: /metadata/uid, value: other}]")
 	})
 }
 
@@ -127,8 +127,8 @@ func TestFinalizers(t *testing.T) {
 				func() { s.merge(200, k.kind, "x", "{metadata: {finalizers: [a.test/f]}}") },
 				func() { s.merge(200, k.kind, "x", "{metadata: {finalizers: null}}") },
 			}, {
-				func() { s.jsonPatch(200, k.kind, "x", "[{op: add, path: /metadata/finalizers, value: [a.test/f]}]") },
-				func() { s.jsonPatch(200, k.kind, "x", "[{op: remove, path: /metadata/finalizers/0}]") },
+				func() { s.jsonPatch(200, k.kind, "[{op: add, path: /metadata/finalizers, value: [a.test/f]}]") },
+				func() { s.jsonPatch(200, k.kind, "[{op: remove, path: /metadata/finalizers/0}]") },
 			},
 		} {
 			w := s.watch(k.kind, "resourceVersion="+s.apply(201, k.kind, "x", "", k.one).GetResourceVersion())
@@ -149,8 +149,8 @@ func TestTakingOverFromAnUpdateManager(t *testing.T) {
 	builtinAndCustom(t, func(s *session, k sample) {
 		patch, err := csaupgrade.UpgradeManagedFieldsPatch(s.create(201, k.kind, "x", "labels: {old: v}", k.two), sets.New("editor"), "a")
 		s.must(err)
-		s.equal(s.jsonPatch(200, k.kind, "x", string(patch)).GetManagedFields()[0].Manager, "a")
-		s.jsonPatch(409, k.kind, "x", string(patch))
+		s.equal(s.jsonPatch(200, k.kind, string(patch)).GetManagedFields()[0].Manager, "a")
+		s.jsonPatch(409, k.kind, string(patch))
 		s.has(s.apply(200, k.kind, "x", "", k.one), "metadata.labels", "<nil>")
 		s.has(s.merge(200, k.kind, "x", "{metadata: {managedFields: [{}]}}"), "metadata.managedFields", "<nil>")
 		s.apply(409, k.kind, "x", "", k.two)

@@ -169,7 +169,7 @@ func TestAChangeWakesOnlyTheParentsConcerned(t *testing.T) {
 func TestAParentMovedBetweenShardsKeepsItsChildren(t *testing.T) {
 	w := newWorld(t)
 	text := resources(source, cm("a", "x"), cm("dropped", "x", when("more")), cm("waiting", "${source.data.v}"))
-	w.setSource("s")
+	w.createSource()
 	w.start(text, bulkhead.Options{Shard: "shard=one"})
 	w.setParent(`{more: true}`)
 	w.check(expect(w.pass().Ready.Reason == bulkhead.ReasonOtherShard, "it took a parent of no shard"), w.absent("ConfigMap", "a"))

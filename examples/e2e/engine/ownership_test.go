@@ -204,7 +204,7 @@ func TestNamesFromUsersStayData(t *testing.T) {
 	w.check(contains(fmt.Sprint(result.Node("a").Err), "metadata.name"), contains(fmt.Sprint(result.Node("ref").Err), "metadata.name"),
 		expect(len(w.Requests()) == len(w.Requests().Writes())+strings.Count(w.Requests().String(), "/apis/engine.test"), "%s", w.Requests()))
 
-	w.setSource("s")
+	w.createSource()
 	w.setParent(`{name: "source,metadata.name=source"}`)
 	w.eventually(func() error { return contains(fmt.Sprint(w.pass().Node("ref")), "Waiting", "not") })
 }

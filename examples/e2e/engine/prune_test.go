@@ -128,8 +128,8 @@ func TestAGraphThatLostEveryNodePrunesOnlyOnPurpose(t *testing.T) {
 
 const source = `- {id: source, externalRef: {apiVersion: v1, kind: ConfigMap, metadata: {name: source}}}` + "\n"
 
-func (w *world) setSource(value string) {
-	w.apply(`{apiVersion: v1, kind: ConfigMap, metadata: {name: source, namespace: NS}, data: {v: ` + value + `}}`)
+func (w *world) createSource() {
+	w.apply(`{apiVersion: v1, kind: ConfigMap, metadata: {name: source, namespace: NS}, data: {v: s}}`)
 }
 
 func TestAWaitingNodeKeepsItsChildrenAndWhatTheyNeed(t *testing.T) {
@@ -138,7 +138,7 @@ func TestAWaitingNodeKeepsItsChildrenAndWhatTheyNeed(t *testing.T) {
 		object("config", "v1", "ConfigMap", `{name: "config-${schema.spec.v}"}`, "data: {}"),
 		cm("app", "${config.metadata.name} ${source.data.v}"), cm("extra", "x", when("extra")),
 	), bulkhead.Options{})
-	w.setSource("s")
+	w.createSource()
 	w.setParent(`{v: old, extra: true}`)
 	w.converge()
 
@@ -149,7 +149,7 @@ func TestAWaitingNodeKeepsItsChildrenAndWhatTheyNeed(t *testing.T) {
 	w.check(w.present("ConfigMap", "app"), w.present("ConfigMap", "config-old"), w.present("ConfigMap", "config-new"), w.absent("ConfigMap", "extra"))
 	w.silent()
 
-	w.afterWake(func() { w.setSource("s") })
+	w.afterWake(func() { w.createSource() })
 	w.converge()
 	w.check(w.absent("ConfigMap", "config-old"))
 
@@ -169,7 +169,7 @@ func TestANodeRenamedWhileItCannotRenderKeepsItsObject(t *testing.T) {
 	w.start(resources(source, object("after", "v1", "ConfigMap", "{name: a}", `data: {v: "${source.data.v}"}`)), bulkhead.Options{})
 	w.until("Waiting", "node after has not rendered")
 	w.eventually(func() error { w.pass(); return w.absent("ServiceAccount", "account") }) // no waiting node makes those
-	w.setSource("s")
+	w.createSource()
 	w.converge()
 	w.check(w.has("ConfigMap", "a", "metadata.uid", uid), w.has("ConfigMap", "a", "data.v", "s"))
 }

@@ -175,9 +175,9 @@ func (w *world) until(fragments ...string) (result *bulkhead.Result) {
 	return result
 }
 
-func (w *world) converge() *bulkhead.Result {
+func (w *world) converge() {
 	w.t.Helper()
-	return w.until("Ready=True")
+	w.until("Ready=True")
 }
 
 func (w *world) tearDown() {

@@ -19,7 +19,7 @@ func scan(text string) ([]marker, error) {
 		}
 		key, value, found := strings.Cut(text[:end], "=")
 		if !found {
-			return nil, fmt.Errorf("the marker %q has no value: write %s=...", key, key)
+			return nil, fmt.Errorf("the marker %q has no value: write %s=VALUE", key, key)
 		}
 		markers, text = append(markers, marker{key, unquote(value)}), text[end:]
 	}

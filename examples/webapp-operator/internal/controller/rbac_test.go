@@ -9,7 +9,6 @@ import (
 
 	"github.com/bulkhead/bulkhead/clustertest"
 	"github.com/bulkhead/bulkhead/examples/internal/controlplane"
-	"github.com/bulkhead/bulkhead/graph"
 )
 
 // neededRules are the graph's, and the one for the manager's Event recorder.
