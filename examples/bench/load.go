@@ -132,8 +132,8 @@ func (b *bench) unrelatedSecrets(ctx context.Context) {
 	b.table.add(row{name: fmt.Sprintf("Peak RSS, %d parents, to converge (MiB)", b.parents), figures: without})
 	r := row{name: fmt.Sprintf("  with %d unrelated Secrets", b.secrets), figures: b.peakRSS(ctx, b.parents, b.secrets, ours, kro)}
 	if base, found := without[ours]; found {
-		// Two runs of the same thing differ too.
-		r.target = target{"<= 1.05 x without", func(figures) (float64, bool) { return 1.05 * base, true }}
+		// Two runs of the same thing differ by up to a tenth, with the timing of the garbage collector.
+		r.target = target{"<= 1.1 x without", func(figures) (float64, bool) { return 1.1 * base, true }}
 	}
 	b.table.add(r)
 }
