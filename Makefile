@@ -10,13 +10,16 @@ demo:
 # Every test. Those under examples/ start a real API server.
 test:
 	go test -race ./...
-	$(WITH_CONTROL_PLANE) go -C examples test -race -count=1 -timeout 30m ./...
+	$(WITH_CONTROL_PLANE) go -C examples test -race -count=1 -parallel 8 -timeout 30m ./...
+	go -C examples/bench test -race ./...
 
 lint:
 	@set -e; for module in $(MODULES); do \
 		echo "lint $$module"; \
-		(cd $$module && go build ./... && go vet ./... && $(CURDIR)/hack/golangci-lint run); \
+		(cd $$module && go mod tidy -diff && go build -o /dev/null ./... && go vet ./... && $(CURDIR)/hack/golangci-lint run); \
 	done
+	go -C hack/tools mod tidy -diff
+	hack/apidiff
 
 # Bulkhead beside its peers. `make bench BENCH=-h` lists the flags; paths start at examples/bench.
 bench:

@@ -6,11 +6,11 @@ import (
 	"slices"
 	"sync"
 
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/bulkhead/bulkhead/applyset"
+	"github.com/bulkhead/bulkhead/internal/kube"
 	"github.com/bulkhead/bulkhead/internal/outputs"
 )
 
@@ -22,7 +22,7 @@ type parent struct {
 	turn chan struct{} // held for a pass, and to use the fields below
 	uid  types.UID
 	// latest is the parent as our last write left it, until the caller's has caught up.
-	latest   *unstructured.Unstructured
+	latest   *kube.Packed
 	tornDown bool
 	saved    outputs.Memory
 	// failedReads counts the passes in a row in which reading a reference failed.

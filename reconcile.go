@@ -69,7 +69,7 @@ func (e *Engine) Reconcile(ctx context.Context, object runtime.Object) (result *
 		current = e.save(ctx, p, current, result, !untyped)
 	}
 	if current != given {
-		p.latest = current
+		p.latest = kube.Pack(current)
 	}
 	if err != nil {
 		return nil, err
@@ -105,8 +105,8 @@ func (p *parent) freshest(given *unstructured.Unstructured) *unstructured.Unstru
 	if p.uid != given.GetUID() {
 		p.uid, p.latest, p.tornDown, p.saved = given.GetUID(), nil, false, outputs.Memory{}
 	}
-	if p.latest != nil && kube.Older(given.GetResourceVersion(), p.latest.GetResourceVersion()) {
-		return p.latest
+	if p.latest.IsNewerThan(given) {
+		return p.latest.Unpack()
 	}
 	p.latest = nil
 	return given

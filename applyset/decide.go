@@ -158,13 +158,13 @@ func isDrift(c diff.Change) bool { return !c.Owned || c.Masked || c.Op == diff.R
 
 // compare diffs a body against the live object, leaving out our own marks.
 func (p *Pass) compare(ctx context.Context, j *job, body map[string]any, withSchema bool) (diff.Result, error) {
-	opts := diff.Options{Manager: p.opts.Name, MaskPaths: slices.Clip(j.secretPaths), IgnorePaths: []string{
+	opts := diff.Options{Manager: p.opts.Name, SecretPaths: slices.Clip(j.secretPaths), IgnorePaths: []string{
 		markPath("annotations", marks.Member), markPath("labels", marks.PartOf), markPath("labels", marks.Manager),
 	}}
 	var live runtime.Object
 	if j.live != nil {
 		live = j.live
-		opts.MaskPaths = append(opts.MaskPaths, readTag(j.live).SecretPaths...)
+		opts.SecretPaths = append(opts.SecretPaths, readTag(j.live).SecretPaths...)
 		for _, path := range j.ignored {
 			opts.IgnorePaths = append(opts.IgnorePaths, path.String())
 		}
@@ -175,7 +175,7 @@ func (p *Pass) compare(ctx context.Context, j *job, body map[string]any, withSch
 		opts.Kind, _ = p.opts.Schemas.Kind(ctx, j.view.mapping.GroupVersionKind) // diff does without
 	}
 	result, err := diff.Compare(&unstructured.Unstructured{Object: body}, live, opts)
-	if len(result.Changes) > 0 && len(opts.MaskPaths) > 0 {
+	if len(result.Changes) > 0 && len(opts.SecretPaths) > 0 {
 		// A list may have been reordered since the paths were noted.
 		secrets := j.secrets()
 		for i, change := range result.Changes {

@@ -20,7 +20,7 @@ const mistakeMemory = 5 * time.Minute
 type memory struct {
 	parentUID types.UID
 	// parent is the newest one seen, until the caller's has caught up.
-	parent *unstructured.Unstructured
+	parent *kube.Packed
 	// distrust has the next pass read from the server: the cache missed a member.
 	distrust bool
 	// setbacks counts the passes in a row that ended with something left to retry.
@@ -30,7 +30,7 @@ type memory struct {
 
 	mu     sync.Mutex
 	memos  map[Ref]*memo
-	writes map[scope]map[string]write // those that the cache has not shown yet, by name
+	writes map[scope]map[string]pending // those that the cache has not shown yet, by name
 }
 
 // A memo belongs to the one goroutine that handles its object.
@@ -58,8 +58,13 @@ type write struct {
 	gone   bool // deleted or released
 }
 
+type pending struct {
+	*kube.Packed
+	gone bool
+}
+
 func newMemory(parent types.UID) *memory {
-	return &memory{parentUID: parent, memos: map[Ref]*memo{}, writes: map[scope]map[string]write{}}
+	return &memory{parentUID: parent, memos: map[Ref]*memo{}, writes: map[scope]map[string]pending{}}
 }
 
 func (m *memory) schemaIsNew() bool {
@@ -77,13 +82,17 @@ func (m *memory) memoOf(ref Ref) *memo {
 }
 
 func (m *memory) wrote(ref Ref, w write) {
+	kept := pending{&kube.Packed{UID: w.object.GetUID(), ResourceVersion: w.object.GetResourceVersion()}, true}
+	if !w.gone {
+		kept = pending{Packed: kube.Pack(w.object)}
+	}
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	s := ref.scope()
 	if m.writes[s] == nil {
-		m.writes[s] = map[string]write{}
+		m.writes[s] = map[string]pending{}
 	}
-	m.writes[s][ref.Name] = w
+	m.writes[s][ref.Name] = kept
 }
 
 // overlay corrects what a cache at some version shows by our own later writes.
@@ -91,14 +100,14 @@ func (m *memory) overlay(s scope, objects map[string]*unstructured.Unstructured,
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	for name, w := range m.writes[s] {
-		cached, written := objects[name], w.object.GetResourceVersion()
-		shown := cached != nil && cached.GetUID() == w.object.GetUID()
-		behind := kube.Older(version, written) && (cached == nil || kube.Older(cached.GetResourceVersion(), written))
+		cached := objects[name]
+		shown := cached != nil && cached.GetUID() == w.UID
+		behind := kube.Older(version, w.ResourceVersion) && (cached == nil || w.IsNewerThan(cached))
 		switch {
 		case w.gone && (shown || behind):
 			delete(objects, name)
 		case !w.gone && behind:
-			objects[name] = w.object
+			objects[name] = w.Unpack()
 		default:
 			delete(m.writes[s], name)
 		}

@@ -5,8 +5,6 @@ import (
 	"maps"
 	"slices"
 
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-
 	"github.com/bulkhead/bulkhead/internal/kube"
 )
 
@@ -71,7 +69,7 @@ func (p *Pass) mayHold(ctx context.Context, s scope, v *view, unseen, expected b
 		return false
 	}
 	// Absence from a cache is no proof.
-	live := &view{scope: s, mapping: v.mapping, objects: map[string]*unstructured.Unstructured{}}
+	live := newView(s, v.mapping)
 	if p.readServer(ctx, live); live.err == nil && !p.hasMember(live) {
 		return false
 	}

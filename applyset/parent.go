@@ -160,7 +160,7 @@ func (p *Pass) patchParent(ctx context.Context, metadata map[string]any) error {
 	}
 	saved, err := p.client.PatchMetadata(ctx, at, p.applier.recordManager(), p.parent, metadata)
 	if err == nil {
-		p.parent, p.memory.parent, p.confirmed = saved, saved, true
+		p.parent, p.memory.parent, p.confirmed = saved, kube.Pack(saved), true
 	}
 	return err
 }
@@ -180,7 +180,7 @@ func (p *Pass) reread(ctx context.Context) error {
 	}
 	current, err := readRecord(live, p.opts.Name)
 	if err == nil {
-		p.parent, p.memory.parent, p.record, p.confirmed = live, live, current, true
+		p.parent, p.memory.parent, p.record, p.confirmed = live, kube.Pack(live), current, true
 	}
 	return err
 }

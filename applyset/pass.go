@@ -110,8 +110,8 @@ func (a *Applier) open(parent runtime.Object, opts PassOptions) (*Pass, error) {
 	} else {
 		p.memory = a.memoryOf(p.id, given)
 	}
-	if known := p.memory.parent; known != nil && kube.Older(given.GetResourceVersion(), known.GetResourceVersion()) {
-		p.parent = known
+	if p.memory.parent.IsNewerThan(given) {
+		p.parent = p.memory.parent.Unpack()
 	} else {
 		p.memory.parent = nil
 	}

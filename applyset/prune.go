@@ -22,6 +22,7 @@ func (p *Pass) Finish(ctx context.Context) *Result {
 	p.prune(ctx, found)
 	if !p.mode.DryRun {
 		p.updateRecord(ctx, found)
+		p.dropShownWrites(ctx, found)
 		p.memory.keepOnly(func(ref Ref) bool { return p.claims[ref] != nil || found.has(ref) }, p.record)
 	}
 	p.reportUnseen(found)

@@ -24,6 +24,11 @@ type view struct {
 	err     error // an *Error if it is the cache's
 	live    bool  // read from the server, so what it lacks is absent
 	objects map[string]*unstructured.Unstructured
+	written bool
+}
+
+func newView(s scope, mapping *meta.RESTMapping) *view {
+	return &view{scope: s, mapping: mapping, objects: map[string]*unstructured.Unstructured{}}
 }
 
 func scopeIn(mapping *meta.RESTMapping, namespace string) scope {
@@ -39,8 +44,7 @@ func (v *view) address(name string) kube.Address {
 
 // viewOf reads a scope once a pass, in each version that is asked for.
 func (p *Pass) viewOf(ctx context.Context, mapping *meta.RESTMapping, namespace string) *view {
-	v := &view{scope: scopeIn(mapping, namespace), mapping: mapping, objects: map[string]*unstructured.Unstructured{}}
-	v = p.register(v)
+	v := p.register(newView(scopeIn(mapping, namespace), mapping))
 	p.load(ctx, v)
 	return v
 }
@@ -88,6 +92,16 @@ func (p *Pass) readCache(ctx context.Context, v *view) bool {
 	}
 	p.memory.overlay(v.scope, v.objects, list.GetResourceVersion())
 	return true
+}
+
+// dropShownWrites forgets the writes that the cache has by now. The next pass
+// would too, but in a burst it comes after every other parent's first.
+func (p *Pass) dropShownWrites(ctx context.Context, found survey) {
+	for _, v := range found.views {
+		if v.written && !v.live {
+			p.readCache(ctx, newView(v.scope, v.mapping))
+		}
+	}
 }
 
 // cacheAwaits reports whether the cache will tell when a kind is served.
@@ -145,7 +159,7 @@ func (p *Pass) saw(v *view, w write) {
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if w.gone {
+	if v.written = true; w.gone {
 		delete(v.objects, name)
 	} else {
 		v.objects[name] = w.object

@@ -28,9 +28,9 @@ type Options struct {
 	IgnorePaths []string
 	// IgnoreManagers names field managers whose fields are left out of the result.
 	IgnoreManagers []string
-	// MaskPaths hold secret values, in desired and at the matching place in live.
+	// SecretPaths hold secret values, in desired and at the matching place in live.
 	// The data of a Secret is masked without them.
-	MaskPaths []string
+	SecretPaths []string
 	// Subresource is "" or "status", which compares only status, as applied
 	// through that subresource.
 	Subresource string
@@ -47,7 +47,7 @@ func Compare(desired, live runtime.Object, opts Options) (Result, error) {
 		return Result{}, fmt.Errorf(`subresource %q: want "status" or none`, opts.Subresource)
 	}
 	ignores, ignoreErr := parsePaths("IgnorePaths", opts.IgnorePaths)
-	masks, maskErr := parsePaths("MaskPaths", opts.MaskPaths)
+	masks, maskErr := parsePaths("SecretPaths", opts.SecretPaths)
 	if err := errors.Join(ignoreErr, maskErr); err != nil {
 		return Result{}, err
 	}

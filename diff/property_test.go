@@ -97,16 +97,16 @@ func TestCorruptObjectsNeitherPanicNorLeak(t *testing.T) {
 			kind, _ := kinds.Kind(t.Context(), desired.GroupVersionKind())
 			opts := diff.Options{Manager: c.Manager, Kind: kind}
 			for name := range desired.Object {
-				opts.MaskPaths = append(opts.MaskPaths, name)
+				opts.SecretPaths = append(opts.SecretPaths, name)
 			}
 			if rapid.Bool().Draw(t, "unmasked") {
-				opts.MaskPaths = nil
+				opts.SecretPaths = nil
 			}
 			result, err := diff.Compare(desired, live, opts)
 			if err != nil && !strings.Contains(err.Error(), "managedFields") {
 				t.Fatal(err)
 			}
-			if text, _ := json.Marshal(result); opts.MaskPaths != nil && strings.Contains(string(text)+result.String(), "hunter22") {
+			if text, _ := json.Marshal(result); opts.SecretPaths != nil && strings.Contains(string(text)+result.String(), "hunter22") {
 				t.Fatalf("leaked: %s", text)
 			}
 		}

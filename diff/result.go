@@ -20,7 +20,7 @@ type Change struct {
 	// Unsure is set if only the server knows what would come of it, and Reason says why.
 	Unsure bool   `json:"unsure,omitempty"`
 	Reason string `json:"reason,omitempty"`
-	// Masked is set if the change touches a Secret's data or one of Options.MaskPaths.
+	// Masked is set if the change touches a Secret's data or one of Options.SecretPaths.
 	Masked bool `json:"masked,omitempty"`
 	// Owned is set if the manager's Apply entry in managedFields lists the path,
 	// something beneath it, or an atomic value above it, whether or not live has it.

@@ -11,6 +11,7 @@ import (
 	"flag"
 	"fmt"
 	"os"
+	"runtime/debug"
 	"time"
 
 	"k8s.io/apimachinery/pkg/labels"
@@ -61,6 +62,10 @@ func run() error {
 		return errors.New("-lease-duration: expected whole seconds, at least 2s")
 	}
 	opts.Shard = shard.String()
+	if os.Getenv("GOGC") == "" {
+		// The heap is mostly cached JSON, which holds no pointers, so collecting sooner costs little.
+		debug.SetGCPercent(60)
+	}
 
 	return common.Run(func(ctx context.Context, config *rest.Config) (err error) {
 		if err := operate.InstallCRDs(ctx, config, ownCRD); err != nil {
