@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"errors"
 	"slices"
-	"strconv"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -33,8 +32,10 @@ func (p *Pass) decide(ctx context.Context, j *job) (err error) {
 		j.memo.failure = nil
 		return nil
 	}
-	if err := j.memo.resting(j.attempt()); err != nil {
-		return err
+	if j.memo.failure != nil {
+		if err := j.memo.resting(p.attempt(j)); err != nil {
+			return err
+		}
 	}
 	return nil
 }
@@ -198,13 +199,15 @@ func markPath(collection, key string) string {
 	return fieldpath.Path{}.Field("metadata").Field(collection).Field(key).String()
 }
 
-// attempt names a write, so that its failure is remembered until either side changes.
-func (j *job) attempt() string {
-	switch {
-	case j.live == nil:
-		return j.wanted
-	case j.live.GetGeneration() != 0:
-		return j.wanted + string(j.live.GetUID()) + strconv.FormatInt(j.live.GetGeneration(), 10)
+// attempt names a write, so that its failure is remembered until either side
+// changes, or until a person edits the parent in the hope of another try.
+func (p *Pass) attempt(j *job) string {
+	state := []any{j.wanted, inputOf(p.given)}
+	if j.live != nil && j.live.GetGeneration() != 0 {
+		state = append(state, j.live.GetUID(), j.live.GetGeneration())
+	} else if j.live != nil {
+		state = append(state, j.live.GetResourceVersion())
 	}
-	return j.wanted + j.live.GetResourceVersion()
+	data, _ := json.Marshal(state) // it came from JSON
+	return digest(data)
 }

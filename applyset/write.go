@@ -21,7 +21,7 @@ func (p *Pass) write(ctx context.Context, j *job, recordErr error) error {
 	if !j.action.IsWrite() {
 		return nil
 	}
-	attempt := j.attempt()
+	planned := *j // converge may find another object
 	if recordErr != nil {
 		j.fail(j.heldUp(recordErr))
 	} else {
@@ -30,7 +30,7 @@ func (p *Pass) write(ctx context.Context, j *job, recordErr error) error {
 	if j.err != nil && ctx.Err() == nil && j.err.Reason != Terminating && !errors.Is(j.err, errParentChanged) {
 		// The server may still be checking against the CRD's previous schema.
 		j.err.Retryable = j.err.Retryable || j.err.Reason == Invalid && p.memory.schemaIsNew()
-		j.memo.failed(attempt, j.err)
+		j.memo.failed(p.attempt(&planned), j.err)
 	}
 	return nil
 }

@@ -38,7 +38,7 @@ func TestBareClientsFollowTheGraph(t *testing.T) {
 }
 
 func TestVerdict(t *testing.T) {
-	converge := either(fraction(kro, 4), times(floor, 1.2))
+	converge := either(fractionOfKro(4), times(floor, 1.2))
 	for _, c := range []struct {
 		target  target
 		figures figures
@@ -47,8 +47,8 @@ func TestVerdict(t *testing.T) {
 		{atMost(15), figures{ours: 15}, "met"},
 		{atMost(0), figures{ours: 0.01}, "MISSED"},
 		{atMost(15), figures{kro: 107}, "-"},
-		{fraction(kro, 5), figures{ours: 1}, "-"},
-		{fraction(kro, 5), figures{ours: 3, kro: 10}, "MISSED"},
+		{fractionOfKro(5), figures{ours: 1}, "-"},
+		{fractionOfKro(5), figures{ours: 3, kro: 10}, "MISSED"},
 		{converge, figures{ours: 2, kro: 10, floor: 1}, "met"},
 		{converge, figures{ours: 3, kro: 10, floor: 1}, "MISSED"},
 		{converge, figures{ours: 3, floor: 3}, "met"},

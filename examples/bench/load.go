@@ -82,8 +82,8 @@ func (b *bench) load(ctx context.Context) {
 	}
 	b.table.add(row{name: fmt.Sprintf("Time to converge, %d parents (s)", b.parents), charted: true,
 		figures: each(func(r *workload.Run) float64 { return r.Phases[workload.Create].Elapsed.Seconds() }),
-		target:  either(fraction(kro, 4), times(floor, 1.2))})
-	b.table.add(row{name: "Controller CPU, whole workload (s)", charted: true, target: fraction(kro, 5),
+		target:  either(fractionOfKro(4), times(floor, 1.2))})
+	b.table.add(row{name: "Controller CPU, whole workload (s)", charted: true, target: fractionOfKro(5),
 		figures: each(func(r *workload.Run) float64 { return r.Usage().CPU.Seconds() })})
 	b.table.add(row{name: fmt.Sprintf("Peak RSS, %d parents, whole workload (MiB)", b.parents), charted: true, target: times(kro, 1),
 		figures: each(func(r *workload.Run) float64 { return float64(r.Usage().PeakRSS) / mebibyte })})

@@ -53,7 +53,7 @@ func (b *bench) compareLibraries(ctx context.Context) (err error) {
 	}
 
 	costs := race("render", map[string]call{ours: our.render, kro: their.render})
-	b.table.add(row{name: "Render the graph (µs)", figures: column(costs, microseconds), target: fraction(kro, 5), charted: true})
+	b.table.add(row{name: "Render the graph (µs)", figures: column(costs, microseconds), target: fractionOfKro(5), charted: true})
 	b.table.add(row{name: "  allocations", figures: column(costs, func(c cost) float64 { return c.allocations })})
 	costs = race("compile", map[string]call{ours: our.compile, kro: their.compile})
 	b.table.add(row{name: "Compile the graph (ms)", figures: column(costs, milliseconds), target: times(kro, 1), charted: true})

@@ -39,8 +39,8 @@ func times(peer string, factor float64) target {
 	}}
 }
 
-func fraction(peer string, divisor float64) target {
-	return target{fmt.Sprintf("<= %s / %v", peer, divisor), times(peer, 1/divisor).limit}
+func fractionOfKro(divisor float64) target {
+	return target{fmt.Sprintf("<= %s / %v", kro, divisor), times(kro, 1/divisor).limit}
 }
 
 // either is not missed while one of the two is unknown.

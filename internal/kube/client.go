@@ -88,16 +88,16 @@ func (c *Client) Apply(ctx context.Context, at Address, manager string, object m
 }
 
 // Patch sends a merge patch to an object that has not changed since it was read.
-// A field that the kind lacks is an error.
-func (c *Client) Patch(ctx context.Context, at Address, manager string, read *unstructured.Unstructured, patch map[string]any) (*unstructured.Unstructured, error) {
+// Validation is what to do with a field that the kind lacks, such as metav1.FieldValidationStrict.
+func (c *Client) Patch(ctx context.Context, at Address, manager, validation string, read *unstructured.Unstructured, patch map[string]any) (*unstructured.Unstructured, error) {
 	patch, metadata := WithMetadata(patch)
 	metadata["resourceVersion"] = read.GetResourceVersion()
-	return c.send(ctx, at.on(c.rest.Patch(types.MergePatchType)).Param("fieldManager", manager).Param("fieldValidation", "Strict"), patch)
+	return c.send(ctx, at.on(c.rest.Patch(types.MergePatchType)).Param("fieldManager", manager).Param("fieldValidation", validation), patch)
 }
 
 // PatchMetadata is Patch for fields of the metadata.
 func (c *Client) PatchMetadata(ctx context.Context, at Address, manager string, read *unstructured.Unstructured, metadata map[string]any) (*unstructured.Unstructured, error) {
-	return c.Patch(ctx, at, manager, read, map[string]any{"metadata": metadata})
+	return c.Patch(ctx, at, manager, metav1.FieldValidationIgnore, read, map[string]any{"metadata": metadata})
 }
 
 // PatchJSON sends a JSON patch.

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/bulkhead/bulkhead/internal/kube"
@@ -93,16 +94,18 @@ func (s *saver) save(ctx context.Context, sec section) error {
 	if sec == statusSection {
 		at.Subresource = "status"
 	}
+	validation := metav1.FieldValidationStrict
+	var dropped error
 	for conflicts := 0; ; {
 		patch := s.patch(sec)
 		if patch == nil || s.futile[sec] == text(patch) {
 			return nil
 		}
-		saved, err := s.Client.Patch(ctx, at, s.Manager, s.Parent, map[string]any{string(sec): patch})
+		saved, err := s.Client.Patch(ctx, at, s.Manager, validation, s.Parent, map[string]any{string(sec): patch})
 		switch {
 		case err == nil:
 			s.wrote(sec, saved)
-			return nil
+			return dropped
 		case apierrors.IsConflict(err) && conflicts < conflictTries:
 			conflicts++
 			live, err := s.Client.Get(ctx, s.Address)
@@ -114,7 +117,13 @@ func (s *saver) save(ctx context.Context, sec section) error {
 			s.Parent = live
 		case apierrors.IsNotFound(err):
 			return fmt.Errorf("it is gone, or has no status subresource: %w", err)
-		case !apierrors.IsInvalid(err) && !apierrors.IsBadRequest(err) || !s.blame(sec, err):
+		case !apierrors.IsInvalid(err) && !apierrors.IsBadRequest(err):
+			return err
+		case s.blame(sec, err, true):
+		case dropped == nil && kube.Mentions(err.Error(), "unknown field"):
+			// The schema lacks a field that is no output, such as the conditions. Save the rest.
+			dropped, validation = err, metav1.FieldValidationIgnore
+		case !s.blame(sec, err, false):
 			return err
 		}
 	}
@@ -134,19 +143,14 @@ func (s *saver) wrote(sec section, saved *unstructured.Unstructured) {
 	}
 }
 
-// blame drops the outputs that a refusal names, or all changed ones if it
-// names none, and reports whether there were any.
-func (s *saver) blame(sec section, err error) bool {
-	var changed, named []int
+// blame drops the changed outputs, or just those that a refusal names, and reports whether there were any.
+func (s *saver) blame(sec section, err error, onlyNamed bool) bool {
+	var named []int
 	for i, output := range s.Outputs {
-		if output.Known && output.Path[0] == string(sec) && text(output.Value) != text(valueAt(s.Parent.Object, output.Path)) {
-			if changed = append(changed, i); names(err.Error(), output) {
-				named = append(named, i)
-			}
+		changed := output.Known && output.Path[0] == string(sec) && text(output.Value) != text(valueAt(s.Parent.Object, output.Path))
+		if changed && (!onlyNamed || names(err.Error(), output)) {
+			named = append(named, i)
 		}
-	}
-	if len(named) == 0 {
-		named = changed
 	}
 	for _, i := range named {
 		path, value, now := strings.Join(s.Outputs[i].Path, "."), text(s.Outputs[i].Value), time.Now()

@@ -13,6 +13,7 @@ import (
 
 	"github.com/bulkhead/bulkhead"
 	"github.com/bulkhead/bulkhead/applyset"
+	"github.com/bulkhead/bulkhead/examples/internal/controlplane"
 	"github.com/bulkhead/bulkhead/graph"
 )
 
@@ -154,6 +155,29 @@ labels: {fine: "${a.metadata.name}", word: "${a.data.v}"}`, bulkhead.Options{})
 	w.pass()
 	w.check(w.has("Stack", "p", "status.count", "0"), w.has("Stack", "p", "status.ratio", "2"), w.has("Stack", "p", "status.v", "new"), w.says("division by zero"))
 	w.silent()
+}
+
+func TestFieldsThatTheParentsSchemaLacksTakeNoOutputWithThem(t *testing.T) {
+	w := newWorld(t)
+	w.apply(crd("NS.test", "Bare", "Namespaced", anything, `{type: object, properties: {known: {type: string}}}`))
+	w.start(resources(cm("a", "x"))+`status: {known: "${a.data.v}", unknown: {deep: "${a.data.v}"}}`, bulkhead.Options{})
+	result, err := w.engine.Reconcile(t.Context(), w.apply(`{apiVersion: NS.test/v1, kind: Bare, metadata: {name: p, namespace: NS}}`)[0])
+	w.must(err)
+	w.check(w.has(w.expand("Bare.NS.test"), "p", "status", "map[known:x]"),
+		contains(result.Ready.Message, "output status.unknown.deep"), contains(fmt.Sprint(result.Errors), `unknown field "status.conditions"`))
+}
+
+func TestEditingTheParentRetriesAnInvalidChild(t *testing.T) {
+	w := newWorld(t)
+	w.apply(crd("NS.test", "Gadget", "Namespaced", `{type: object, required: [word], properties: {word: {type: string}}}`, anything))
+	w.start(resources(object("a", "NS.test/v1", "Gadget", "{name: a}", "spec: {}")), bulkhead.Options{})
+	w.setParent(`{}`)
+	w.until("Required value")
+	w.apply(crd("NS.test", "Gadget", "Namespaced", anything, anything))
+	w.eventually(func() error {
+		w.Patch("Stack", w.in("p"), `{metadata: {annotations: {retry: `+controlplane.Unique("now")+`}}}`)
+		return contains(w.pass().String(), "Ready=True")
+	})
 }
 
 func TestOnlyOurOwnFieldsOfTheParentAreWritten(t *testing.T) {
