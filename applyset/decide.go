@@ -169,6 +169,8 @@ func (p *Pass) compare(ctx context.Context, j *job, body map[string]any, withSch
 		for _, path := range j.ignored {
 			opts.IgnorePaths = append(opts.IgnorePaths, path.String())
 		}
+	} else { // the result's Ref says these already
+		opts.IgnorePaths = append(opts.IgnorePaths, "apiVersion", "kind", "metadata.name", "metadata.namespace")
 	}
 	if withSchema {
 		ctx, cancel := context.WithTimeout(ctx, kube.DefaultTimeout)

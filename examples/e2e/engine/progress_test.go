@@ -241,7 +241,7 @@ func TestPlan(t *testing.T) {
 	w.ResetRequests()
 	plan, err := w.engine.Plan(t.Context(), edited)
 	w.must(err)
-	w.check(contains(plan.String(), w.expand("~ update ConfigMap NS/changed\n    data.v\n      - \"one\"\n      + \"two\"\n"), w.expand("+ create ConfigMap NS/added"),
+	w.check(contains(plan.String(), w.expand("~ update ConfigMap NS/changed\n    data.v\n      - \"one\"\n      + \"two\"\n"), w.expand("+ create ConfigMap NS/added\n    data\n      + {\"v\":\"x\"}\n"),
 		w.expand("- delete ConfigMap NS/dropped"), w.expand("- release ConfigMap NS/kept"), "? later: ", "! broken: ", "4 to write, 1 unchanged, 1 not known yet, 1 failed"),
 		expect(plan.HasChanges() && len(w.Requests().Writes()) == 0, "wrote:\n%s", w.Requests().Writes()))
 	w.silent()
