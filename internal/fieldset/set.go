@@ -1,0 +1,77 @@
+package fieldset
+
+import (
+	"slices"
+
+	"sigs.k8s.io/structured-merge-diff/v4/fieldpath"
+)
+
+// A Set is what is owned at one place in an object, and beneath it. It is nil if nothing is.
+type Set []Share
+
+// A Share is one manager's part of a Set.
+type Share struct {
+	Manager
+	APIVersion string
+	// Listed is set if the manager owns the place itself.
+	Listed bool
+	// Beneath is nil if it owns nothing beneath the place.
+	Beneath *fieldpath.Set
+}
+
+// A Step leads to a field, or to an item of a list that merges item by item.
+type Step = fieldpath.PathElement
+
+// At returns what is owned one step down.
+func (s Set) At(step Step) (next Set) {
+	for _, share := range s {
+		if share.Beneath == nil {
+			continue
+		}
+		share.Listed = share.Beneath.Members.Has(step)
+		share.Beneath, _ = share.Beneath.Children.Get(step)
+		if share.Listed || share.Beneath != nil {
+			next = append(next, share)
+		}
+	}
+	return next
+}
+
+// Field returns what is owned at a path of field names.
+func (s Set) Field(names ...string) Set {
+	for i := range names {
+		s = s.At(Step{FieldName: &names[i]})
+	}
+	return s
+}
+
+// Has reports whether a path of field names, or anything beneath it, is owned.
+func (s Set) Has(names ...string) bool { return len(s.Field(names...)) > 0 }
+
+// Steps returns the steps at which At finds something, sorted.
+func (s Set) Steps() (steps []Step) {
+	add := func(step Step) { steps = append(steps, step) }
+	for _, share := range s {
+		if share.Beneath != nil {
+			share.Beneath.Members.Iterate(add)
+			share.Beneath.Children.Iterate(add)
+		}
+	}
+	slices.SortFunc(steps, Step.Compare)
+	return slices.CompactFunc(steps, Step.Equals)
+}
+
+// Names returns the field names among the Steps.
+func (s Set) Names() (names []string) {
+	for _, step := range s.Steps() {
+		if step.FieldName != nil {
+			names = append(names, *step.FieldName)
+		}
+	}
+	return names
+}
+
+// IsLeaf reports whether the place is owned, and nothing beneath it.
+func (s Set) IsLeaf() bool {
+	return len(s) > 0 && !slices.ContainsFunc(s, func(share Share) bool { return share.Beneath != nil })
+}
