@@ -74,11 +74,18 @@ linters:
             - github.com/bulkhead/bulkhead/diff
             - github.com/bulkhead/bulkhead/schemas
         internal:
-          files: ["${base-path}/internal/**", "!$test"]
+          files: ["${base-path}/internal/**", "!${base-path}/internal/ssa/**", "!$test"]
           list-mode: lax
           deny: [{pkg: github.com/bulkhead/bulkhead, desc: shared machinery is below every public package}]
           allow:
             - github.com/bulkhead/bulkhead/internal
+        ssa:
+          files: ["${base-path}/internal/ssa/**", "!$test"]
+          list-mode: lax
+          deny: [{pkg: github.com/bulkhead/bulkhead, desc: not a layer below ssa}]
+          allow:
+            - github.com/bulkhead/bulkhead/internal
+            - github.com/bulkhead/bulkhead/schemas
         engine:
           files: ["${base-path}/*.go", "!$test"]
           deny: [{pkg: github.com/bulkhead/bulkhead/clustertest, desc: only tests need it}]

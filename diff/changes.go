@@ -4,15 +4,19 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/bulkhead/bulkhead/diff/internal/server"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/bulkhead/bulkhead/diff/internal/defaults"
 	"github.com/bulkhead/bulkhead/internal/fieldpath"
 	"github.com/bulkhead/bulkhead/internal/redact"
+	"github.com/bulkhead/bulkhead/internal/ssa"
 	"github.com/bulkhead/bulkhead/schemas"
 )
 
 // A comparison finds where the applied object, as the server would store it, differs from live.
 type comparison struct {
-	input
+	*ssa.Request
+	kind           schema.GroupVersionKind
 	applied        map[string]any
 	ignoreManagers []string
 	secrets        *redact.Values // nil if there are none
@@ -23,7 +27,7 @@ func (c *comparison) compare(at *place, applied, live any) {
 	if at.ignored() || identical(applied, live) {
 		return
 	}
-	if reason := misfit(applied, at.schema); reason != "" {
+	if reason := misfit(applied, at.Schema); reason != "" {
 		c.report(at, Change{Op: opOf(applied, live), Old: live, New: applied, Reason: reason})
 		return
 	}
@@ -32,7 +36,7 @@ func (c *comparison) compare(at *place, applied, live any) {
 	appliedItems, appliedIsList := applied.([]any)
 	liveItems, liveIsList := live.([]any)
 	switch {
-	case at.native() && at.is(schemas.Any) && at.schema.Fields == nil:
+	case at.native() && at.Is(schemas.Any) && at.Schema.Fields == nil:
 		// Raw JSON in a built-in kind is kept to the letter.
 	case appliedIsMap && liveIsMap:
 		c.compareFields(at, appliedFields, liveFields)
@@ -45,19 +49,19 @@ func (c *comparison) compare(at *place, applied, live any) {
 	case (appliedIsList || applied == nil) && (liveIsList || live == nil):
 		c.compareItems(at, appliedItems, liveItems)
 		return
-	case sameScalar(applied, live, at.schema):
+	case sameScalar(applied, live, at.Schema):
 		return
 	}
 	c.report(at, Change{Op: opOf(applied, live), Old: live, New: applied, Reason: at.doubt(applied, live)})
 }
 
 func (c *comparison) compareFields(at *place, applied, live map[string]any) {
-	if at.atomicMap(live) {
+	if at.AtomicMap(live) {
 		at.enterAtomic()
 	}
-	var object server.Struct
-	if at.native() && at.schema.Name != "" {
-		object = server.Struct{Type: at.schema.Name, Field: at.step.Name, Applied: applied, Live: live, Kind: c.kind.Kind, Root: c.applied}
+	var object defaults.Struct
+	if at.native() && at.Schema.Name != "" {
+		object = defaults.Struct{Type: at.Schema.Name, Field: at.step.Name, Applied: applied, Live: live, Kind: c.kind.Kind, Root: c.applied}
 		applied = object.Amended()
 	}
 	before := len(c.result.Changes)
@@ -69,22 +73,22 @@ func (c *comparison) compareFields(at *place, applied, live map[string]any) {
 		}
 		child := at.field(name)
 		switch {
-		case child.schema == nil && at.schema != nil && !isLive:
+		case child.Schema == nil && at.Schema != nil && !isLive:
 			if at.refuses(name) {
 				c.report(child, Change{Op: Add, New: value, Reason: unknownField})
 			}
-		case at.is(schemas.Map) && child.native() && isApplied != isLive:
+		case at.Is(schemas.Map) && child.native() && isApplied != isLive:
 			// In a Go map, a key with a zero value is still a key.
 			if isApplied && value == nil {
-				value = zeroOf(child.schema)
+				value = zeroOf(child.Schema)
 			}
-			c.report(child, Change{Op: opOf(value, current), Old: current, New: value, Reason: misfit(value, child.schema)})
+			c.report(child, Change{Op: opOf(value, current), Old: current, New: value, Reason: misfit(value, child.Schema)})
 		default:
-			if isLive && child.takesDefault(value, isApplied) && at.declares(name) {
+			if isLive && child.takesDefault(value, isApplied) && at.Declares(name) {
 				if fallback := object.Default(name); fallback != nil {
 					value = fallback
-				} else if child.schema.Default != nil {
-					value = child.schema.Default
+				} else if child.Schema.Default != nil {
+					value = child.Schema.Default
 				}
 			}
 			c.compare(child, value, current)
@@ -92,7 +96,7 @@ func (c *comparison) compareFields(at *place, applied, live map[string]any) {
 	}
 	if len(c.result.Changes) == before && object.Type != "" {
 		for _, name := range object.NewlyDefaulted() {
-			if at.declares(name) {
+			if at.Declares(name) {
 				c.report(at.field(name), Change{Op: Add, New: object.Default(name)})
 			}
 		}
@@ -103,7 +107,7 @@ const unknownField = "the schema has no such field"
 
 // vet reports what the server would refuse in a value that it then ignores.
 func (c *comparison) vet(at *place, value any) {
-	if reason := misfit(value, at.schema); reason != "" {
+	if reason := misfit(value, at.Schema); reason != "" {
 		c.report(at, Change{Op: Add, New: value, Reason: reason})
 		return
 	}
@@ -118,13 +122,13 @@ func (c *comparison) vet(at *place, value any) {
 		}
 	case []any:
 		for i, member := range value {
-			c.vet(at.item(item{index: i, wantIndex: i, applied: member}, nil, false), member)
+			c.vet(at.item(item{index: i, wantIndex: i, applied: member}, nil), member)
 		}
 	}
 }
 
 func (c *comparison) compareItems(at *place, applied, live []any) {
-	if keys, granular := at.listKeys(); granular {
+	if keys, granular := at.ListKeys(); granular {
 		c.compareKeyedItems(at, applied, live, keys)
 		return
 	}
@@ -144,7 +148,7 @@ func (c *comparison) compareItems(at *place, applied, live []any) {
 			if i < len(live) {
 				it.live = live[i]
 			}
-			switch child := at.item(it, nil, false); {
+			switch child := at.item(it, nil); {
 			case i >= len(live):
 				c.report(child, Change{Op: Add, New: it.applied})
 			case i >= len(applied):
@@ -156,15 +160,11 @@ func (c *comparison) compareItems(at *place, applied, live []any) {
 	}
 }
 
-func (c *comparison) compareKeyedItems(at *place, applied, live []any, keys []string) {
-	wantItems, _ := at.want.([]any)
-	wantIndex := map[string]int{}
-	for i, id := range at.wantedIDs(wantItems, keys) {
-		wantIndex[id] = i + 1
-	}
-	liveIDs := at.itemIDs(live, keys)
+func (c *comparison) compareKeyedItems(at *place, applied, live []any, keys ssa.Keys) {
+	wantIndex := at.wantIndexes(keys)
 	unpaired := map[string][]int{}
-	for i, id := range liveIDs {
+	for i, value := range live {
+		id := idOf(keys.StepTo(value))
 		unpaired[id] = append(unpaired[id], i)
 	}
 
@@ -172,28 +172,28 @@ func (c *comparison) compareKeyedItems(at *place, applied, live []any, keys []st
 	names := make([]fieldpath.Element, len(live))
 	seen := map[string]bool{}
 	for i, value := range applied {
-		it := item{id: itemID(value, keys, at.elem()), index: i, applied: value}
-		it.wantIndex = wantIndex[it.id] - 1
-		stored := itemID(withoutZeroKeys(value, keys, at.elem()), keys, at.elem())
+		it := item{step: keys.StepTo(value), index: i, applied: value}
+		it.wantIndex = wantIndex[idOf(it.step)] - 1
+		stored := idOf(keys.StepTo(at.withoutZeroKeys(value, keys)))
 		if len(unpaired[stored]) == 0 {
 			change := Change{Op: Add, New: value}
 			if seen[stored] {
 				change.Reason = "the list has this key twice"
 			}
-			c.report(at.item(it, keys, true), change)
+			c.report(at.item(it, keys), change)
 		} else {
 			pair := unpaired[stored][0]
 			unpaired[stored], it.live = unpaired[stored][1:], live[pair]
-			if child := at.item(it, keys, true); !child.ignored() {
+			if child := at.item(it, keys); !child.ignored() {
 				order, names[pair] = append(order, pair), child.step
 				c.compare(child, value, it.live)
 			}
 		}
 		seen[stored] = true
 	}
-	for i, id := range liveIDs {
-		if slices.Contains(unpaired[id], i) {
-			c.report(at.item(item{id: id, index: i, wantIndex: -1, live: live[i]}, keys, true), Change{Op: Remove, Old: live[i]})
+	for i, value := range live {
+		if step := keys.StepTo(value); slices.Contains(unpaired[idOf(step)], i) {
+			c.report(at.item(item{step: step, index: i, wantIndex: -1, live: value}, keys), Change{Op: Remove, Old: value})
 		}
 	}
 	if !slices.IsSorted(order) {
@@ -202,23 +202,20 @@ func (c *comparison) compareKeyedItems(at *place, applied, live []any, keys []st
 }
 
 // withoutZeroKeys returns an item's keys as a Go type would leave them to its defaults.
-func withoutZeroKeys(value any, keys []string, elem *schemas.Schema) any {
+func (p *place) withoutZeroKeys(value any, keys ssa.Keys) any {
 	fields, ok := value.(map[string]any)
-	if !ok || len(keys) == 0 || elem == nil || elem.Storage == schemas.Verbatim {
+	if !ok || len(keys) == 0 || !p.native() {
 		return value
 	}
-	kept := make(map[string]any, len(keys))
-	for _, key := range keys {
-		if fields[key] != nil && fields[key] != "" {
-			kept[key] = fields[key]
-		}
-	}
-	return kept
+	fields = maps.Clone(fields)
+	maps.DeleteFunc(fields, func(_ string, field any) bool { return field == nil || field == "" })
+	return fields
 }
 
 func namesOf(a, b map[string]any) []string {
-	names := slices.AppendSeq(make([]string, 0, len(a)+len(b)), maps.Keys(a))
-	return sortedSet(slices.AppendSeq(names, maps.Keys(b)))
+	names := slices.AppendSeq(slices.Collect(maps.Keys(a)), maps.Keys(b))
+	slices.Sort(names)
+	return slices.Compact(names)
 }
 
 func opOf(applied, live any) Op {

@@ -3,12 +3,11 @@ package diff
 import (
 	"errors"
 	"fmt"
-	"maps"
 	"reflect"
 
 	"k8s.io/apimachinery/pkg/runtime"
 
-	"github.com/bulkhead/bulkhead/diff/internal/server"
+	"github.com/bulkhead/bulkhead/diff/internal/defaults"
 	"github.com/bulkhead/bulkhead/internal/fieldpath"
 	"github.com/bulkhead/bulkhead/schemas"
 )
@@ -51,32 +50,42 @@ func Compare(desired, live runtime.Object, opts Options) (Result, error) {
 	if err := errors.Join(ignoreErr, maskErr); err != nil {
 		return Result{}, err
 	}
-	in, err := readInput(desired, live, opts)
+	request, kind, err := readInput(desired, live, opts)
 	if err != nil {
 		return Result{}, err
 	}
-	c := &comparison{input: in, ignoreManagers: opts.IgnoreManagers}
-	root := &place{shape: shape{schema: in.schema, owners: in.owners, root: true}, want: in.desired, ignores: ignores}
-	root.masks = c.secretPaths(masks)
-
-	if in.live == nil {
-		for _, name := range namesOf(in.desired, nil) {
-			if value := in.desired[name]; !isEmpty(value) {
+	c := &comparison{Request: request, kind: kind, ignoreManagers: opts.IgnoreManagers}
+	root := &place{Shape: c.Root, want: c.Desired, ignores: ignores, masks: c.secretPaths(masks)}
+	switch {
+	case c.Live == nil:
+		for _, name := range namesOf(c.Desired, nil) {
+			if value := c.Desired[name]; !isEmpty(value) {
 				c.report(root.field(name), Change{Op: Add, New: value})
 			}
 		}
-	} else {
-		c.applied = server.Convert(in.kind, mergeFields(in.desired, in.live, root.shape))
-		c.compareFields(root, c.applied, in.live)
-		c.vet(root, in.unheeded)
-		if in.otherVersion != "" {
-			c.doubtRenamedFields(root, in.live)
-		}
+	case c.isSettled():
+		c.vet(root, c.Unheeded)
+	default:
+		err = c.replay(root, opts.Manager != "")
 	}
-	if opts.Manager != "" && in.live != nil {
-		c.compareOwnership(root, in.desired)
+	return c.result, err
+}
+
+func (c *comparison) replay(root *place, withOwnership bool) error {
+	outcome, err := c.Merge()
+	if err != nil {
+		return err
 	}
-	return c.result, nil
+	c.applied = defaults.Convert(c.kind, outcome.Object)
+	c.compareFields(root, c.applied, c.Live)
+	c.vet(root, c.Unheeded)
+	if version := c.otherVersion(); version != "" {
+		c.doubtRenamedFields(root, c.Live, version)
+	}
+	if withOwnership {
+		c.compareOwnership(root, outcome.Ours)
+	}
+	return nil
 }
 
 func parsePaths(option string, texts []string) ([]fieldpath.Path, error) {
@@ -105,10 +114,4 @@ func Equal(a, b any) bool {
 	var c comparison
 	c.compare(&place{}, left, right)
 	return len(c.result.Changes) == 0
-}
-
-func cloneFields(fields map[string]any) map[string]any {
-	out := make(map[string]any, len(fields))
-	maps.Copy(out, fields)
-	return out
 }

@@ -20,12 +20,12 @@ func isEmpty(value any) bool {
 func (p *place) presenceMatters() bool {
 	name := p.step.Name
 	switch {
-	case p.schema == nil:
+	case p.Schema == nil:
 		return isSelector(name) || isMarker(name) || name == "status" && p.parent.step.Name == "subresources"
-	case p.is(schemas.Any):
+	case p.Is(schemas.Any):
 		return name != "labels" && name != "annotations" && name != "matchLabels"
 	}
-	return p.is(schemas.Object) && p.schema.Storage != schemas.GoValue
+	return p.Is(schemas.Object) && p.Schema.Storage != schemas.GoValue
 }
 
 // isSelector knows a label selector by its name. A Pod's nodeSelector is a plain map.
@@ -45,30 +45,30 @@ func isMarker(name string) bool {
 // takesDefault reports whether the server would look for a default in place of value.
 func (p *place) takesDefault(value any, present bool) bool {
 	switch {
-	case p.schema == nil:
+	case p.Schema == nil:
 		return false
 	case value == nil:
-		return !present || !p.schema.Nullable
-	case p.schema.Storage != schemas.GoValue || misfit(value, p.schema) != "":
+		return !present || !p.Schema.Nullable
+	case p.Schema.Storage != schemas.GoValue || misfit(value, p.Schema) != "":
 		return false
 	}
-	return isEmpty(value) || value == "" || sameScalar(value, nil, p.schema)
+	return isEmpty(value) || value == "" || sameScalar(value, nil, p.Schema)
 }
 
 // doubt says why a change at p may come to nothing, or "" if it is certain.
 func (p *place) doubt(applied, live any) string {
 	unset := applied == nil || p.takesDefault(applied, true)
-	owned := p.owners != nil
+	owned := p.owned()
 	switch {
-	case p.schema == nil && unset:
+	case p.Schema == nil && unset:
 		return "with no schema, it may be a default or another manager's"
-	case p.schema == nil && isEmpty(applied) && live == nil, p.is(schemas.Any) && isEmpty(applied) && isEmpty(live):
+	case p.Schema == nil && isEmpty(applied) && live == nil, p.Is(schemas.Any) && isEmpty(applied) && isEmpty(live):
 		return "with no schema, an empty object may mean nothing"
-	case p.is(schemas.List) && p.merge() == "" && !owned && p.whole == nil, p.parent != nil && p.parent.is(schemas.List) && p.parent.merge() == "" && p.whole == nil:
+	case p.Is(schemas.List) && p.Inferred() && !owned && p.whole == nil, p.parent != nil && p.parent.Is(schemas.List) && p.parent.Inferred() && p.whole == nil:
 		return "it is not known how this list merges"
-	case p.native() && p.schema.Storage == schemas.GoPointer && live == nil && p.owners.ours():
+	case p.native() && p.Schema.Storage == schemas.GoPointer && live == nil && p.Ours.Listed():
 		return "it was applied before, and the server did not keep it"
-	case p.native() && unset && !owned && p.parent != nil && p.parent.is(schemas.Object):
+	case p.native() && unset && !owned && p.parent != nil && p.parent.Is(schemas.Object):
 		return "the server may fill it in"
 	}
 	return ""

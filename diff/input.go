@@ -1,11 +1,9 @@
 package diff
 
 import (
-	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
-	"maps"
 	"reflect"
 
 	"k8s.io/apimachinery/pkg/runtime"
@@ -13,105 +11,39 @@ import (
 	utiljson "k8s.io/apimachinery/pkg/util/json"
 	"k8s.io/client-go/kubernetes/scheme"
 
-	"github.com/bulkhead/bulkhead/schemas"
+	"github.com/bulkhead/bulkhead/internal/fieldset"
+	"github.com/bulkhead/bulkhead/internal/ssa"
 )
 
-// input is the part of two objects that an apply can affect.
-type input struct {
-	desired, live map[string]any // read-only below the top level
-	unheeded      map[string]any // the rest of desired, which the server checks and then ignores
-	kind          schema.GroupVersionKind
-	schema        *schemas.Schema
-	managedFields
-}
-
-func readInput(desired, live runtime.Object, opts Options) (in input, err error) {
-	if in.desired, err = contentOf(desired); err != nil {
-		return in, fmt.Errorf("desired: %w", err)
+// readInput returns the apply that two objects stand for, and their kind.
+func readInput(desired, live runtime.Object, opts Options) (request *ssa.Request, kind schema.GroupVersionKind, err error) {
+	want, err := contentOf(desired)
+	if err != nil {
+		return nil, kind, fmt.Errorf("desired: %w", err)
 	}
-	if in.desired == nil {
-		return in, errors.New("desired is nil or empty")
+	if want == nil {
+		return nil, kind, errors.New("desired is nil or empty")
 	}
-	if in.live, err = contentOf(live); err != nil {
-		return in, fmt.Errorf("live: %w", err)
+	have, err := contentOf(live)
+	if err != nil {
+		return nil, kind, fmt.Errorf("live: %w", err)
 	}
-	kinds := []schema.GroupVersionKind{kindOf(desired, in.desired), kindOf(live, in.live)}
-	kind := opts.Kind
-	if kind != nil {
-		kinds = append(kinds, kind.GroupVersionKind)
+	kinds := []schema.GroupVersionKind{kindOf(desired, want), kindOf(live, have)}
+	if opts.Kind != nil {
+		kinds = append(kinds, opts.Kind.GroupVersionKind)
 	}
 	for _, gvk := range kinds {
-		if in.kind.Empty() {
-			in.kind = gvk
-		} else if !gvk.Empty() && gvk != in.kind {
-			return in, fmt.Errorf("cannot compare %s %s with %s %s", in.kind.GroupVersion(), in.kind.Kind, gvk.GroupVersion(), gvk.Kind)
+		if kind.Empty() {
+			kind = gvk
+		} else if !gvk.Empty() && gvk != kind {
+			return nil, kind, fmt.Errorf("cannot compare %s %s with %s %s", kind.GroupVersion(), kind.Kind, gvk.GroupVersion(), gvk.Kind)
 		}
 	}
-	if kind == nil || kind.Schema == nil {
-		if builtin := builtinKind(in.kind); builtin != nil {
-			kind = builtin
-		}
+	manager := fieldset.Manager{Name: opts.Manager, Operation: fieldset.Apply, Subresource: opts.Subresource}
+	if request, err = ssa.NewRequest(want, have, manager, kind, opts.Kind); err != nil {
+		return nil, kind, fmt.Errorf("live: %w", err)
 	}
-	if in.managedFields, err = readManagedFields(in.live, opts, in.kind.GroupVersion().String()); err != nil {
-		return in, fmt.Errorf("live: metadata.managedFields: %w", err)
-	}
-	statusApart := in.statusWritten
-	if kind != nil {
-		in.schema = kind.Schema
-		statusApart = kind.StatusSubresource || kind.Resource == "" && statusApart
-	}
-	in.narrow(opts.Subresource, statusApart)
-	return in, nil
-}
-
-// narrow drops what the server would not take from the request.
-func (in *input) narrow(subresource string, statusApart bool) {
-	in.unheeded = map[string]any{}
-	if status := in.desired["status"]; status != nil && statusApart && subresource == "" {
-		in.unheeded["status"] = status
-	}
-	heeded := func(name string) bool {
-		switch {
-		case subresource != "":
-			return name == subresource
-		case name == "apiVersion", name == "kind":
-			return in.live == nil
-		}
-		return name != "status" || !statusApart
-	}
-	for _, object := range []map[string]any{in.desired, in.live} {
-		maps.DeleteFunc(object, func(name string, _ any) bool { return !heeded(name) })
-	}
-
-	metadata, ok := in.desired["metadata"].(map[string]any)
-	if !ok {
-		return
-	}
-	metadata = cloneFields(metadata)
-	unheeded := map[string]any{}
-	delete(metadata, "managedFields")
-	names := []string{"uid", "resourceVersion", "generation", "selfLink", "creationTimestamp"}
-	liveMetadata, _ := in.live["metadata"].(map[string]any)
-	if namespace := metadata["namespace"]; namespace == nil || namespace == "" || in.live != nil && liveMetadata["namespace"] == nil {
-		names = append(names, "namespace")
-	}
-	for _, name := range names {
-		if value := metadata[name]; value != nil {
-			unheeded[name] = value
-		}
-		delete(metadata, name)
-	}
-	in.desired["metadata"], in.unheeded["metadata"] = metadata, unheeded
-}
-
-func builtinKind(gvk schema.GroupVersionKind) *schemas.Kind {
-	kind, _ := schemas.Builtin().Kind(context.Background(), gvk) // the only error is "not found"
-	return kind
-}
-
-// metadataSchema is the one part that is known of every kind.
-func metadataSchema() *schemas.Schema {
-	return builtinKind(schema.GroupVersionKind{Version: "v1", Kind: "ConfigMap"}).Schema.Fields["metadata"]
+	return request, kind, nil
 }
 
 // kindOf also knows typed built-in objects, whose TypeMeta is often empty.
@@ -129,7 +61,7 @@ func kindOf(object runtime.Object, content map[string]any) schema.GroupVersionKi
 	return schema.FromAPIVersionAndKind(apiVersion, kind)
 }
 
-// contentOf returns a shallow copy of an object's JSON data, or nil for no object.
+// contentOf returns an object's JSON data, or nil for no object.
 func contentOf(object runtime.Object) (map[string]any, error) {
 	data, err := toJSON(object)
 	if err != nil || data == nil {
@@ -142,7 +74,7 @@ func contentOf(object runtime.Object) (map[string]any, error) {
 	if len(content) == 0 {
 		return nil, nil
 	}
-	return cloneFields(content), nil
+	return content, nil
 }
 
 // maxDepth is far beyond any real object, and stops a cyclic one.

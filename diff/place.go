@@ -4,24 +4,27 @@ import (
 	"slices"
 
 	"github.com/bulkhead/bulkhead/internal/fieldpath"
+	"github.com/bulkhead/bulkhead/internal/fieldset"
+	"github.com/bulkhead/bulkhead/internal/ssa"
+	"github.com/bulkhead/bulkhead/schemas"
 )
 
 // A place is one position in the objects, with the rules that reach it.
 type place struct {
-	shape
+	ssa.Shape
 	parent *place
 	step   fieldpath.Element
 	want   any // what desired has here
 
-	// whole is the owners of the atomic value that this place is in, or is.
-	whole *owners
+	// whole is the atomic value that this place is in, or is, if anyone owns it.
+	whole *place
 
 	// What remains of each rule. An empty path has matched.
 	ignores, masks []fieldpath.Path
 }
 
 func (p *place) field(name string) *place {
-	child := &place{shape: p.shape.field(name), parent: p, step: fieldpath.Element{Name: name}, whole: p.whole}
+	child := &place{Shape: p.Field(name), parent: p, step: fieldpath.Element{Name: name}, whole: p.whole}
 	fields, _ := p.want.(map[string]any)
 	child.want = fields[name]
 	matches := func(rule fieldpath.Path) bool { return rule[0].MatchesField(name) }
@@ -31,14 +34,15 @@ func (p *place) field(name string) *place {
 
 // An item is one member of a list, in the forms that a rule may match.
 type item struct {
-	id            string // in a granular list
-	index         int    // in the list that it is shown from
-	wantIndex     int    // in desired, or -1
+	step          fieldset.Step // in a granular list
+	index         int           // in the list that it is shown from
+	wantIndex     int           // in desired, or -1
 	applied, live any
 }
 
-func (p *place) item(it item, keys []string, granular bool) *place {
-	child := &place{shape: p.shape.item(it.id), parent: p, whole: p.whole}
+// item leads into a list, whose keys are nil if it is atomic.
+func (p *place) item(it item, keys ssa.Keys) *place {
+	child := &place{Shape: p.Item(it.step), parent: p, whole: p.whole}
 	if items, _ := p.want.([]any); it.wantIndex >= 0 && it.wantIndex < len(items) {
 		child.want = items[it.wantIndex]
 	}
@@ -48,16 +52,43 @@ func (p *place) item(it item, keys []string, granular bool) *place {
 	child.ignores = advance(p.ignores, matches)
 	// An item with no identity, or one that is not wanted, may be where a masked value was before.
 	child.masks = advance(p.masks, func(rule fieldpath.Path) bool {
-		return rule[0].Kind != fieldpath.FieldKind && (!granular || it.wantIndex < 0 || matches(rule))
+		return rule[0].Kind != fieldpath.FieldKind && (keys == nil || it.wantIndex < 0 || matches(rule))
 	})
 	child.step = fieldpath.Element{Kind: fieldpath.IndexKind, Index: it.index}
 	masksKey := func(rule fieldpath.Path) bool {
-		return len(rule) == 0 || slices.ContainsFunc(keys, rule[0].MatchesField)
+		return len(rule) == 0 || slices.ContainsFunc(keys.Names(), rule[0].MatchesField)
 	}
-	if granular && it.id != "" && !slices.ContainsFunc(child.masks, masksKey) {
-		child.step = selectorOf(it.id, keys)
+	if selector := selectorOf(it.step); len(selector.Keys) > 0 && !slices.ContainsFunc(child.masks, masksKey) {
+		child.step = selector
 	}
 	return child
+}
+
+// selectorOf spells a step to an item in a path, where an empty key is left out.
+func selectorOf(step fieldset.Step) fieldpath.Element {
+	e := fieldpath.Element{Kind: fieldpath.KeysKind}
+	if step.Value != nil {
+		e.Keys = []fieldpath.Key{{Value: fieldpath.Text((*step.Value).Unstructured())}}
+	} else if step.Key != nil {
+		for _, key := range *step.Key {
+			e.Keys = append(e.Keys, fieldpath.Key{Name: key.Name, Value: fieldpath.Text(key.Value.Unstructured())})
+		}
+	}
+	e.Keys = slices.DeleteFunc(e.Keys, func(key fieldpath.Key) bool { return key.Value == "" })
+	return e
+}
+
+// idOf is the same for 80 and "80", so that a key of the wrong type is shown as that.
+func idOf(step fieldset.Step) string { return fieldpath.Path{selectorOf(step)}.String() }
+
+// wantIndexes counts the desired items from 1, by idOf.
+func (p *place) wantIndexes(keys ssa.Keys) map[string]int {
+	items, _ := p.want.([]any)
+	indexes := make(map[string]int, len(items))
+	for i, value := range items {
+		indexes[idOf(keys.StepTo(value))] = i + 1
+	}
+	return indexes
 }
 
 func advance(rules []fieldpath.Path, matches func(fieldpath.Path) bool) (rest []fieldpath.Path) {
@@ -77,11 +108,20 @@ func matched(rules []fieldpath.Path) bool {
 
 func (p *place) ignored() bool { return matched(p.ignores) }
 func (p *place) masked() bool  { return matched(p.masks) }
+func (p *place) owned() bool   { return len(p.Ours)+len(p.Theirs) > 0 }
+
+// native reports whether the server passes the value through a Go type.
+func (p *place) native() bool { return p.Schema != nil && p.Schema.Storage != schemas.Verbatim }
+
+// refuses reports whether name is an unknown field. In a struct with no fields at all, the server prunes it.
+func (p *place) refuses(name string) bool {
+	return p.Schema != nil && len(p.Schema.Fields) > 0 && !p.Schema.Open && !p.Declares(name)
+}
 
 // enterAtomic notes that all beneath p has p's owners.
 func (p *place) enterAtomic() {
-	if p.whole == nil {
-		p.whole = p.owners
+	if p.whole == nil && p.owned() {
+		p.whole = p
 	}
 }
 

@@ -1,6 +1,7 @@
 package diff
 
 import (
+	"cmp"
 	"reflect"
 	"slices"
 
@@ -10,14 +11,13 @@ import (
 
 // report completes a change and adds it to the result, unless a rule ignores it.
 func (c *comparison) report(at *place, change Change) {
-	o := at.whole
-	if o == nil {
-		o = at.owners
-	}
-	if at.ignored() || c.ownedByIgnored(o) {
+	owned := cmp.Or(at.whole, at)
+	change.Owned, change.Managers = len(owned.Ours) > 0, owned.Theirs.Managers()
+	// To have created a list or a map is not to own what we put in it.
+	ignored := func(name string) bool { return slices.Contains(c.ignoreManagers, name) }
+	if at.ignored() || slices.ContainsFunc(change.Managers, ignored) && (!change.Owned || owned.Owners().IsLeaf()) {
 		return
 	}
-	change.Owned, change.Managers = o.oursWithin(), sortedSet(o.othersFrom(nil))
 	change.Unsure, change.Masked = change.Reason != "", at.masked()
 	change.Path = at.path().String()
 
@@ -37,15 +37,6 @@ func (c *comparison) report(at *place, change Change) {
 	if n := len(c.result.Changes); n == 0 || !at.masked() || !reflect.DeepEqual(c.result.Changes[n-1], change) {
 		c.result.Changes = append(c.result.Changes, change)
 	}
-}
-
-func (c *comparison) ownedByIgnored(o *owners) bool {
-	if o == nil || len(c.ignoreManagers) == 0 {
-		return false
-	}
-	ignored := func(name string) bool { return slices.Contains(c.ignoreManagers, name) }
-	// To have created a list or a map is not to own what we put in it.
-	return (o.isLeaf() || !o.weWithin) && slices.ContainsFunc(o.othersFrom(nil), ignored)
 }
 
 // show copies value without what is ignored or secret. It also reports whether
@@ -72,7 +63,7 @@ func (c *comparison) show(at *place, value any, masked *bool) (shown any, allIgn
 	case []any:
 		items := make([]any, 0, len(value))
 		for i, member := range value {
-			if child := at.item(item{index: i, wantIndex: i, applied: member}, nil, false); !child.ignored() {
+			if child := at.item(item{index: i, wantIndex: i, applied: member}, nil); !child.ignored() {
 				member, _ = c.show(child, member, masked)
 				items = append(items, member)
 			}
@@ -95,15 +86,15 @@ func (c *comparison) secretPaths(paths []fieldpath.Path) []fieldpath.Path {
 	}
 	c.secrets = &redact.Values{}
 	for _, path := range paths {
-		c.secrets.Add(path.Values(c.desired))
+		c.secrets.Add(path.Values(c.Desired))
 	}
 	if isSecret {
-		for _, object := range []map[string]any{c.desired, c.live} {
+		for _, object := range []map[string]any{c.Desired, c.Live} {
 			c.secrets.AddSecret(map[string]any{"apiVersion": "v1", "kind": "Secret", "data": object["data"], "stringData": object["stringData"]})
 		}
 		for _, name := range []string{"data", "stringData"} {
 			path := fieldpath.Path{}.Field(name)
-			if _, isMap := c.desired[name].(map[string]any); isMap || c.desired[name] == nil {
+			if _, isMap := c.Desired[name].(map[string]any); isMap || c.Desired[name] == nil {
 				path = append(path, fieldpath.Element{Kind: fieldpath.WildcardKind})
 			}
 			paths = append(paths, path)

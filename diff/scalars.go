@@ -10,7 +10,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/bulkhead/bulkhead/diff/internal/server"
+	"github.com/bulkhead/bulkhead/diff/internal/defaults"
 	"github.com/bulkhead/bulkhead/schemas"
 )
 
@@ -52,8 +52,8 @@ func sameScalar(applied, live any, s *schemas.Schema) bool {
 		return true
 	}
 	if s.Format == "quantity" {
-		a, aOK := server.Quantity(applied)
-		b, bOK := server.Quantity(live)
+		a, aOK := defaults.Quantity(applied)
+		b, bOK := defaults.Quantity(live)
 		return aOK && bOK && a.String() == b.String()
 	}
 	a, aOK := applied.(string)

@@ -7,7 +7,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"slices"
 
 	"sigs.k8s.io/structured-merge-diff/v4/fieldpath"
 )
@@ -22,17 +21,47 @@ const (
 type Manager struct{ Name, Operation, Subresource string }
 
 // Read returns what all managers own, with one Share for each entry.
-func Read(object map[string]any) (Set, error) {
-	var set Set
-	for i, entry := range Entries(object) {
-		fields := &fieldpath.Set{}
-		if data := entry["fieldsV1"]; data != nil && !parse(data, fields) {
+func Read(object map[string]any) (set Set, err error) {
+	if metadata, _ := object["metadata"].(map[string]any); metadata["managedFields"] != nil && entries(object) == nil {
+		return nil, errors.New("metadata.managedFields: not a list")
+	}
+	for i, item := range entries(object) {
+		entry, _ := item.(map[string]any)
+		share := Share{Manager: managerOf(entry), Beneath: &fieldpath.Set{}}
+		share.APIVersion, _ = entry["apiVersion"].(string)
+		if data := entry["fieldsV1"]; data != nil && !parse(data, share.Beneath) {
 			return nil, fmt.Errorf("metadata.managedFields: entry %d: not a set of fields", i)
 		}
-		version, _ := entry["apiVersion"].(string)
-		set = append(set, Share{Manager: managerOf(entry), APIVersion: version, Beneath: fields})
+		set = append(set, share)
 	}
 	return set, nil
+}
+
+// Write sets managedFields to what was Read from the same object, and then changed or added to.
+func Write(object map[string]any, set Set) error {
+	var written []any
+	for i, share := range set {
+		entry := map[string]any{"manager": share.Name, "operation": share.Operation, "fieldsType": "FieldsV1"}
+		if old := entries(object); i < len(old) {
+			entry, _ = old[i].(map[string]any)
+		}
+		if share.Beneath.Empty() {
+			continue
+		}
+		var fields map[string]any
+		data, err := share.Beneath.ToJSON()
+		if err != nil || json.Unmarshal(data, &fields) != nil {
+			return fmt.Errorf("metadata.managedFields: entry %d has no JSON form", i)
+		}
+		entry["apiVersion"], entry["fieldsV1"] = share.APIVersion, fields
+		written = append(written, entry)
+	}
+	if metadata, ok := object["metadata"].(map[string]any); ok && written != nil {
+		metadata["managedFields"] = written
+	} else {
+		delete(metadata, "managedFields")
+	}
+	return nil
 }
 
 // Of returns what one manager owns. It is nil if the manager has no entry that can be read.
@@ -51,28 +80,24 @@ func Digest(object map[string]any, manager Manager) [sha256.Size]byte {
 }
 
 // Others returns the names of all managers but one, sorted. It parses nothing.
-func Others(object map[string]any, name string) (names []string) {
-	for _, entry := range Entries(object) {
-		if other := managerOf(entry).Name; other != name {
-			names = append(names, other)
+func Others(object map[string]any, name string) []string {
+	var others Set
+	for _, entry := range entries(object) {
+		if manager := managerOf(entry); manager.Name != name {
+			others = append(others, Share{Manager: manager})
 		}
 	}
-	slices.Sort(names)
-	return slices.Compact(names)
+	return others.Managers()
 }
 
-// Entries returns the entries of managedFields without copying them.
-func Entries(object map[string]any) []map[string]any {
+func entries(object map[string]any) []any {
 	metadata, _ := object["metadata"].(map[string]any)
 	items, _ := metadata["managedFields"].([]any)
-	entries := make([]map[string]any, len(items))
-	for i, item := range items {
-		entries[i], _ = item.(map[string]any)
-	}
-	return entries
+	return items
 }
 
-func managerOf(entry map[string]any) (m Manager) {
+func managerOf(item any) (m Manager) {
+	entry, _ := item.(map[string]any)
 	m.Name, _ = entry["manager"].(string)
 	m.Operation, _ = entry["operation"].(string)
 	m.Subresource, _ = entry["subresource"].(string)
@@ -80,8 +105,8 @@ func managerOf(entry map[string]any) (m Manager) {
 }
 
 func fieldsOf(object map[string]any, manager Manager) any {
-	for _, entry := range Entries(object) {
-		if managerOf(entry) == manager {
+	for _, item := range entries(object) {
+		if entry, _ := item.(map[string]any); managerOf(entry) == manager {
 			return entry["fieldsV1"]
 		}
 	}

@@ -71,6 +71,20 @@ func (s Set) Names() (names []string) {
 	return names
 }
 
+// Managers returns the names of those who have a share, sorted.
+func (s Set) Managers() (names []string) {
+	for _, share := range s {
+		names = append(names, share.Name)
+	}
+	slices.Sort(names)
+	return slices.Compact(names)
+}
+
+// Listed reports whether the place itself is owned.
+func (s Set) Listed() bool {
+	return slices.ContainsFunc(s, func(share Share) bool { return share.Listed })
+}
+
 // IsLeaf reports whether the place is owned, and nothing beneath it.
 func (s Set) IsLeaf() bool {
 	return len(s) > 0 && !slices.ContainsFunc(s, func(share Share) bool { return share.Beneath != nil })

@@ -1,4 +1,4 @@
-package server
+package defaults
 
 import (
 	"slices"

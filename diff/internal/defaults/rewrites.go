@@ -1,9 +1,9 @@
-// Package server knows what kube-apiserver does to built-in objects in code,
+// Package defaults knows what kube-apiserver does to built-in objects in code,
 // where no schema shows it: the defaults that Kubernetes documents, and a few rewrites.
 //
 // A missing entry costs a false alarm, and a wrong one hides drift. So an entry
 // states its conditions in full, and the differential test checks it.
-package server
+package defaults
 
 import (
 	"encoding/base64"
