@@ -42,7 +42,8 @@ type Policy struct {
 	// Recreate deletes the object and makes it again when an immutable field
 	// must change and the server would accept the replacement. It does not
 	// apply to a kept object, a Namespace or a CRD.
-	Recreate bool
+	Recreate       bool
+	DeleteContents bool
 	// Ignore lists paths that are set on creation and then left to others.
 	Ignore []string
 }

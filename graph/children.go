@@ -22,11 +22,8 @@ import (
 
 func (s *step) renderTemplate() ([]Child, template.Rank, error) {
 	n := s.node
-	s.locals = make([]local, len(n.iterators))
+	s.bindIterators()
 	defer func() { s.locals = nil }()
-	for i, list := range n.iterators {
-		s.locals[i] = local{n.forEach[i].name, observation{secrets: list.Secrets(s.Secrets).Item()}}
-	}
 	secrets := n.secrets
 	if s.walk.graph.hasFuncs || s.walk.parent.secrets != nil { // which Compile may not have known of
 		secrets = n.template.Secrets(s.Secrets)
@@ -37,13 +34,7 @@ func (s *step) renderTemplate() ([]Child, template.Rank, error) {
 	s.own().secrets = secrets
 
 	var children []Child
-	s.expand(0, func() {
-		if len(children) == s.walk.graph.limits.Items {
-			s.stopAtItemLimit(n.template)
-			return
-		}
-		children = append(children, s.renderChild(secrets != nil))
-	})
+	s.eachItem(func() { children = append(children, s.renderChild(secrets != nil)) })
 	rank, err := s.Take()
 	if rank == template.OK {
 		s.rememberSources()
@@ -74,6 +65,26 @@ func (s *step) rememberSources() {
 		r := &s.walk.runs[dep.index]
 		s.remember(r.secrets, r.data)
 	}
+}
+
+func (s *step) bindIterators() {
+	s.locals = make([]local, len(s.node.iterators))
+	for i, list := range s.node.iterators {
+		s.locals[i] = local{s.node.forEach[i].name, observation{secrets: list.Secrets(s.Secrets).Item()}}
+	}
+}
+
+// eachItem calls render for each object of a template, up to the limit.
+func (s *step) eachItem(render func()) {
+	items := 0
+	s.expand(0, func() {
+		items++
+		if items > s.walk.graph.limits.Items {
+			s.stopAtItemLimit(s.node.template)
+		} else {
+			render()
+		}
+	})
 }
 
 // expand calls render for each combination of the iterators from depth on.
@@ -108,7 +119,7 @@ func (s *step) stopAtItemLimit(t *template.Template) {
 }
 
 func (s *step) callFunc() ([]Child, template.Rank, error) {
-	objects, err := s.node.render(s.Context, Deps{s})
+	objects, err := call(s, s.node.render)
 	if err != nil {
 		return nil, rankOf(err), err
 	} else if len(objects) == 0 && !s.node.isList {

@@ -3,6 +3,7 @@ package graph
 import (
 	"context"
 	"errors"
+	"time"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/labels"
@@ -40,14 +41,22 @@ type Query struct {
 	Selector labels.Selector
 }
 
-// Wait marks err as a reason to wait, not a failure. Executors and Go functions return it.
-func Wait(err error) error {
+// Wait marks err as a reason to wait, not a failure. Executors and Go functions
+// return it. The engine calls a function that waits again, with back-off.
+func Wait(err error) error { return WaitFor(0, err) }
+
+// WaitFor is [Wait] for a Go function that knows when to be called again. A
+// pass that comes sooner, for another reason, calls it too.
+func WaitFor(duration time.Duration, err error) error {
 	if err == nil {
 		err = errors.New("waiting")
 	}
-	return waitError{err}
+	return waitError{err, duration}
 }
 
-type waitError struct{ error }
+type waitError struct {
+	error
+	duration time.Duration
+}
 
 func (e waitError) Unwrap() error { return e.error }

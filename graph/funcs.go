@@ -15,9 +15,9 @@ import (
 
 type (
 	renderFunc  func(context.Context, Deps) ([]runtime.Object, error)
-	includeFunc func(Deps) (bool, error)
+	includeFunc func(context.Context, Deps) (bool, error)
 	readyFunc   func(object map[string]any) (bool, error)
-	outputFunc  func(Deps) (any, error)
+	outputFunc  func(context.Context, Deps) (any, error)
 )
 
 // Func is a node whose object comes from a Go function. P is the parent's type,
@@ -25,8 +25,8 @@ type (
 //
 // The function runs on every walk, once the nodes named by [DependsOn] are ready.
 // If it returns nil the node is excluded; if it returns an error from [Wait] the
-// node waits. A typed object is applied without its nulls and its untouched
-// optional structs, such as status.
+// node waits. After a wait or a failure the engine calls it again. A typed
+// object is applied without its nulls and its untouched optional structs, such as status.
 func Func[P any, T runtime.Object](id string, render func(ctx context.Context, parent *P, deps Deps) (T, error), options ...NodeOption) Spec {
 	return funcNode(id, false, func(ctx context.Context, parent *P, deps Deps) ([]T, error) {
 		object, err := render(ctx, parent, deps)
@@ -45,7 +45,7 @@ func funcNode[P any, T runtime.Object](id string, isList bool, render func(conte
 		n.sample, _ = reflect.New(t.Elem()).Interface().(runtime.Object)
 	}
 	n.render = func(ctx context.Context, deps Deps) ([]runtime.Object, error) {
-		made, err := withParent(func(parent *P, deps Deps) ([]T, error) { return render(ctx, parent, deps) })(deps)
+		made, err := withParent(func(parent *P, deps Deps) ([]T, error) { return render(ctx, parent, deps) })(ctx, deps)
 		var objects []runtime.Object
 		for _, object := range made {
 			if !typed.IsNil(object) {
@@ -57,8 +57,8 @@ func funcNode[P any, T runtime.Object](id string, isList bool, render func(conte
 	return n.with(options)
 }
 
-func withParent[P, T any](fn func(*P, Deps) (T, error)) func(Deps) (T, error) {
-	return func(deps Deps) (T, error) {
+func withParent[P, T any](fn func(*P, Deps) (T, error)) func(context.Context, Deps) (T, error) {
+	return func(_ context.Context, deps Deps) (T, error) {
 		parent, err := typed.Decode[P](deps.step.walk.parent.data)
 		if err != nil {
 			var none T
@@ -97,8 +97,8 @@ func outputFrom[P, T any](path []string, compute func(*P, Deps) (T, error)) Spec
 	case *float64:
 		out.goType = schemas.Number
 	}
-	out.compute = func(deps Deps) (any, error) {
-		value, err := withParent(compute)(deps)
+	out.compute = func(ctx context.Context, deps Deps) (any, error) {
+		value, err := withParent(compute)(ctx, deps)
 		if err != nil {
 			return nil, err
 		}
@@ -110,6 +110,10 @@ func outputFrom[P, T any](path []string, compute func(*P, Deps) (T, error)) Spec
 // Deps gives a Go function the nodes that it depends on: see [Get] and [List].
 // It is valid during the call, in one goroutine at a time.
 type Deps struct{ step *step }
+
+// Planning reports whether the walk only predicts, as for a plan. A function
+// that changes anything outside the cluster must not do so then.
+func (d Deps) Planning() bool { return d.step != nil && d.step.walk.opts.Plan }
 
 // Excluded reports whether a dependency is excluded.
 func (d Deps) Excluded(id string) bool {

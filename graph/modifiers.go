@@ -68,7 +68,7 @@ func WithPolicy(policy Policy) NodeOption {
 type Policy struct {
 	// Adopt takes an existing object that is not ours.
 	Adopt bool
-	// TakeOver names earlier client-side managers, whose fields become ours on adoption.
+	// TakeOver names earlier field managers, whose fields become ours. What the template lacks of them is removed.
 	TakeOver []string
 	// Keep releases an object that is no longer wanted instead of deleting it.
 	Keep bool
@@ -76,6 +76,8 @@ type Policy struct {
 	CreateOnly bool
 	// Recreate deletes and creates an object again when an immutable field changes.
 	Recreate bool
+	// DeleteContents deletes a Namespace or CRD even if it holds objects of others.
+	DeleteContents bool
 	// Ignore lists paths that are set on creation and then left to others, such as `spec.replicas`.
 	Ignore []string
 }
@@ -86,5 +88,5 @@ func (p Policy) clone() Policy {
 }
 
 func (p Policy) isZero() bool {
-	return !p.Adopt && !p.Keep && !p.CreateOnly && !p.Recreate && len(p.TakeOver)+len(p.Ignore) == 0
+	return !p.Adopt && !p.Keep && !p.CreateOnly && !p.Recreate && !p.DeleteContents && len(p.TakeOver)+len(p.Ignore) == 0
 }

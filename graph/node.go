@@ -92,7 +92,7 @@ func (s *step) guard() (rank template.Rank, err error) {
 	}
 	for _, include := range s.node.includeIf {
 		if rank != template.Excluded {
-			holds, newErr := include(Deps{s})
+			holds, newErr := call(s, include)
 			consider(holds, rankOf(newErr), newErr)
 		}
 	}
@@ -136,11 +136,15 @@ func (s *step) apply() (template.Rank, error) {
 		render = s.callFunc
 	}
 	children, rank, err := render()
+	if rank == template.OK {
+		err = checkChildren(children)
+		rank = rankOf(err)
+	}
+	if rank == template.Failed && s.node.typ == FuncNode {
+		s.walk.noteRetry(err) // what it returned may be no object
+	}
 	if rank != template.OK {
 		return rank, err
-	}
-	if err := checkChildren(children); err != nil {
-		return template.Failed, err
 	}
 	for _, child := range children {
 		if isSecretKind(child.Object.GroupVersionKind()) {

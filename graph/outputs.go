@@ -111,21 +111,17 @@ func (s *step) renderOutput(t *template.Template) OutputResult {
 	return outputResult(value, rank, err)
 }
 
-func (s *step) callOutput(out *output) (result OutputResult) {
-	defer func() {
-		if value := recover(); value != nil {
-			result = OutputResult{State: OutputFailed, Err: panicError(value)}
-		}
-		if result.Err != nil {
-			result.Err = s.redacted(lang.FormatPath(out.steps()), result.Err)
-		}
-	}()
+func (s *step) callOutput(out *output) OutputResult {
 	s.remember(s.walk.parent.secrets, s.walk.parent.data)
-	value, err := out.compute(Deps{s})
+	value, err := call(s, out.compute)
 	if taint.Find(value, s.recogniser()) != nil {
 		err = errSecretOutput
 	}
-	return outputResult(value, rankOf(err), err)
+	result := outputResult(value, rankOf(err), err)
+	if result.Err != nil {
+		result.Err = s.redacted(lang.FormatPath(out.steps()), result.Err)
+	}
+	return result
 }
 
 func outputResult(value any, rank template.Rank, err error) OutputResult {

@@ -42,6 +42,15 @@ func (g *Graph) Rules() ([]rbacv1.PolicyRule, error) {
 			}
 		}
 	}
+	for _, n := range g.nodes {
+		// A CRD is deleted only if its instances can be seen to be ours.
+		group, _ := n.template.Get("spec", "group").Literal()
+		plural, _ := n.template.Get("spec", "names", "plural").Literal()
+		if n.typ == TemplateNode && isDefinitionKind(n.soleKind()) && group != "" && plural != "" {
+			defined := schema.GroupResource{Group: group, Resource: plural}
+			verbs[defined] = append(verbs[defined], "list")
+		}
+	}
 	return mergeRules(verbs), errors.Join(gaps...)
 }
 

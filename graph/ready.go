@@ -1,12 +1,16 @@
 package graph
 
 import (
+	"cmp"
+	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/bulkhead/bulkhead/celconv"
+	"github.com/bulkhead/bulkhead/graph/internal/health"
 	"github.com/bulkhead/bulkhead/graph/internal/lang"
 	"github.com/bulkhead/bulkhead/graph/internal/template"
 )
@@ -29,33 +33,112 @@ func (s *step) readiness() (State, error) {
 	}
 	for _, ready := range n.readyIf {
 		s.remember(r.secrets, r.data)
-		for _, object := range r.objects {
-			if ok, err := ready(object.Object); err != nil {
-				return Failed, fmt.Errorf("ReadyIf: %w", err)
-			} else if !ok {
-				return NotReady, fmt.Errorf("%s does not pass ReadyIf", identityOf(object))
-			}
+		unready, err := call(s, func(context.Context, Deps) (*unstructured.Unstructured, error) { return firstUnready(r.objects, ready) })
+		if err != nil {
+			return Failed, fmt.Errorf("ReadyIf: %w", err)
+		}
+		if unready != nil {
+			return NotReady, withWords(fmt.Errorf("%s does not pass ReadyIf", identityOf(unready)), verdictOn(unready))
 		}
 	}
 	return Ready, nil
 }
 
+func firstUnready(objects []*unstructured.Unstructured, ready readyFunc) (*unstructured.Unstructured, error) {
+	for _, object := range objects {
+		if ok, err := ready(object.Object); !ok {
+			return object, err
+		}
+	}
+	return nil, nil
+}
+
 // checkAll evaluates a readyWhen entry: for every object if it reads each, else once.
 func (s *step) checkAll(check *template.Template) (State, error) {
 	perObject := false
-	check.Reads(func(name string) { perObject = perObject || name == eachVariable })
-	if !perObject {
-		return s.checkOnce(check)
+	var read []*unstructured.Unstructured
+	check.Reads(func(name string) {
+		perObject = perObject || name == eachVariable
+		if n := s.walk.graph.byID[name]; n != nil && s.walk.runs[n.index].value != nil {
+			read = append(read, s.walk.runs[n.index].objects...)
+		}
+	})
+	if perObject {
+		return s.checkEach(check)
 	}
+	state, err := s.checkOnce(check)
+	if state != NotReady {
+		return state, err
+	}
+	switch culprit, verdict := s.worstOf(read); {
+	case s.failsWith(check, verdict):
+		return Failed, hasFailed(culprit, verdict)
+	case culprit != nil:
+		return NotReady, withWords(fmt.Errorf("%w: %s", err, identityOf(culprit)), verdict)
+	}
+	return NotReady, err
+}
+
+func (s *step) checkEach(check *template.Template) (State, error) {
 	r := s.own()
 	s.locals = []local{{eachVariable, observation{secrets: r.secrets.Item()}}}
+	var unready []*unstructured.Unstructured
+	var first error
 	for i, item := range r.data.([]any) {
 		s.locals[0].value = celconv.FromNative(item)
-		if state, err := s.checkOnce(check); state != Ready {
-			return state, fmt.Errorf("%s: %w", identityOf(r.objects[i]), err)
+		state, err := s.checkOnce(check)
+		if state == Ready {
+			continue
+		}
+		err = fmt.Errorf("%s: %w", identityOf(r.objects[i]), err)
+		if state == Failed {
+			return Failed, err
+		}
+		unready, first = append(unready, r.objects[i]), cmp.Or(first, err)
+	}
+	if first == nil {
+		return Ready, nil
+	}
+	if culprit, verdict := s.worstOf(unready); s.failsWith(check, verdict) {
+		return Failed, hasFailed(culprit, verdict)
+	}
+	return NotReady, withWords(first, verdictOn(unready[0]))
+}
+
+// worstOf returns the object that is doing worst, or nil if all are healthy.
+func (s *step) worstOf(objects []*unstructured.Unstructured) (culprit *unstructured.Unstructured, worst health.Verdict) {
+	for _, n := range append(slices.Clip(s.node.deps), s.node) { // a status may quote what it was given
+		r := &s.walk.runs[n.index]
+		s.remember(r.secrets, r.data)
+	}
+	for _, object := range objects {
+		if verdict := verdictOn(object); verdict.State > worst.State {
+			culprit, worst = object, verdict
 		}
 	}
-	return Ready, nil
+	return culprit, worst
+}
+
+// failsWith reports whether a check that does not hold is a failure. In a plan
+// it is none, since the objects have their status from before the change.
+func (s *step) failsWith(check *template.Template, verdict health.Verdict) bool {
+	return verdict.State == health.Failed && check.Expr() != nil && check.Expr().AsksHealth() && !s.walk.opts.AssumeReady
+}
+
+func hasFailed(object *unstructured.Unstructured, verdict health.Verdict) error {
+	return withWords(fmt.Errorf("%s has failed", identityOf(object)), verdict)
+}
+
+func verdictOn(object *unstructured.Unstructured) health.Verdict {
+	verdict, _ := health.Of(object.Object) // a malformed status has nothing to add
+	return verdict
+}
+
+func withWords(err error, verdict health.Verdict) error {
+	if verdict.Words == "" {
+		return err
+	}
+	return fmt.Errorf("%w: %s", err, verdict.Words)
 }
 
 func (s *step) checkOnce(check *template.Template) (State, error) {
@@ -81,13 +164,13 @@ func (n *node) unsettled(object *unstructured.Unstructured) error {
 		return errors.New("is being deleted")
 	}
 	if generation, ok := integer(metadata["generation"]); ok && !n.anyGeneration {
-		for _, holder := range []map[string]any{status, condition(status, "Ready")} {
+		for _, holder := range []map[string]any{status, health.Condition(object.Object, "Ready")} {
 			if observed, ok := integer(holder["observedGeneration"]); ok && observed < generation {
 				return fmt.Errorf("is at generation %d, and its status at %d", generation, observed)
 			}
 		}
 	}
-	if len(n.checks)+len(n.readyIf) == 0 && isDefinitionKind(object.GroupVersionKind()) && condition(status, "Established")["status"] != "True" {
+	if len(n.checks)+len(n.readyIf) == 0 && isDefinitionKind(object.GroupVersionKind()) && health.Condition(object.Object, "Established")["status"] != "True" {
 		return errors.New("is not established")
 	}
 	return nil
@@ -101,14 +184,4 @@ func integer(value any) (int64, bool) {
 		return int64(number), true
 	}
 	return 0, false
-}
-
-func condition(status map[string]any, name string) map[string]any {
-	conditions, _ := status["conditions"].([]any)
-	for _, item := range conditions {
-		if condition, _ := item.(map[string]any); condition["type"] == name {
-			return condition
-		}
-	}
-	return nil
 }

@@ -1,6 +1,8 @@
 package graph
 
 import (
+	"time"
+
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 )
 
@@ -17,7 +19,7 @@ const (
 	Waiting State = "Waiting"
 	// Excluded: its guard is false, or it reads an excluded node.
 	Excluded State = "Excluded"
-	// Failed: it could not be rendered, applied or read.
+	// Failed: it could not be rendered, applied or read, or healthy() finds that an object has given up.
 	Failed State = "Failed"
 )
 
@@ -65,6 +67,10 @@ type Result struct {
 	// Nodes are in topological order.
 	Nodes   []NodeResult
 	Outputs []OutputResult
+	// Retry says that a Go function failed or waits, so that another walk may get further with no change in the cluster.
+	Retry bool
+	// RetryAfter is the shortest duration that a Go function gave to [WaitFor], or zero.
+	RetryAfter time.Duration
 
 	walk *walk
 }

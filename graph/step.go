@@ -2,10 +2,6 @@ package graph
 
 import (
 	"errors"
-	"fmt"
-	"path"
-	"runtime"
-	"strings"
 
 	"github.com/google/cel-go/common/types"
 	"github.com/google/cel-go/common/types/ref"
@@ -134,15 +130,4 @@ func rankOf(err error) template.Rank {
 		return template.Unknown
 	}
 	return template.Failed
-}
-
-// panicError must be called while panicking. It names the line, not the whole stack, as it may end up in a status.
-func panicError(value any) error {
-	callers := make([]uintptr, 32)
-	frames := runtime.CallersFrames(callers[:runtime.Callers(3, callers)])
-	for {
-		if frame, more := frames.Next(); !more || !strings.HasPrefix(frame.Function, "runtime.") {
-			return fmt.Errorf("panic at %s:%d: %v", path.Base(frame.File), frame.Line, value)
-		}
-	}
 }

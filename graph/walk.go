@@ -3,6 +3,7 @@ package graph
 import (
 	"context"
 	"sync"
+	"time"
 
 	"github.com/google/cel-go/common/types/ref"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -18,6 +19,11 @@ const defaultConcurrency = 32
 type WalkOptions struct {
 	// AssumeReady lets nodes run although a dependency is NotReady, as a plan needs.
 	AssumeReady bool
+	// Plan tells Go functions that nothing will be written: see [Deps.Planning].
+	Plan bool
+	// Timeout bounds each call of a Go function. One that ignores its context is
+	// left running, and its result is dropped. Zero is no limit.
+	Timeout time.Duration
 	// Variables are the values of those declared in [Options.CEL]: JSON data, or CEL values.
 	Variables map[string]any
 	// Concurrency is how many nodes may run at once. Default 32.
@@ -38,6 +44,9 @@ type walk struct {
 	workers  int
 	starting bool // a worker has yet to take its first node
 	done     sync.WaitGroup
+	// As in Result.
+	retry      bool
+	retryAfter time.Duration
 }
 
 // observation is a variable's value. It is not observed while value is nil.
@@ -97,6 +106,7 @@ func (g *Graph) Walk(ctx context.Context, parent *unstructured.Unstructured, exe
 	for i, out := range g.outputs {
 		result.Outputs[i] = w.evaluate(out)
 	}
+	result.Retry, result.RetryAfter = w.retry, w.retryAfter
 	return result
 }
 

@@ -116,10 +116,10 @@ func decodeNode(data any, at place) nodeSpec {
 }
 
 func decodePolicy(data any, at place) Policy {
-	f := at.fields(data, []any{"policy"}, "adopt", "takeOver", "keep", "createOnly", "recreate", "ignore")
+	f := at.fields(data, []any{"policy"}, "adopt", "takeOver", "keep", "createOnly", "recreate", "deleteContents", "ignore")
 	flag := func(key string) bool { return field[bool](f, key, "true or false") }
 	return Policy{Adopt: flag("adopt"), TakeOver: f.strings("takeOver"), Keep: flag("keep"),
-		CreateOnly: flag("createOnly"), Recreate: flag("recreate"), Ignore: f.strings("ignore")}
+		CreateOnly: flag("createOnly"), Recreate: flag("recreate"), DeleteContents: flag("deleteContents"), Ignore: f.strings("ignore")}
 }
 
 // fields is a map with a fixed set of keys. Null reads as absent.

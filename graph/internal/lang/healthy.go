@@ -1,15 +1,15 @@
 package lang
 
 import (
+	"github.com/google/cel-go/common/ast"
 	"github.com/google/cel-go/common/types"
 	"github.com/google/cel-go/common/types/ref"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"sigs.k8s.io/cli-utils/pkg/kstatus/status"
 
 	"github.com/bulkhead/bulkhead/celconv"
+	"github.com/bulkhead/bulkhead/graph/internal/health"
 )
 
-// healthy gives kstatus's verdict on an object, or on every object of a list.
+// healthy judges an object, or every object of a list.
 func healthy(value ref.Val) ref.Val {
 	native, err := celconv.ToNative(value)
 	if err != nil {
@@ -24,13 +24,21 @@ func healthy(value ref.Val) ref.Val {
 		if object["kind"] == nil {
 			return types.NewErr("healthy: the argument is not a Kubernetes object or a list of them")
 		}
-		verdict, err := status.Compute(&unstructured.Unstructured{Object: object})
+		verdict, err := health.Of(object)
 		if err != nil {
 			return types.NewErr("healthy: %w", err)
 		}
-		if verdict.Status != status.CurrentStatus {
+		if verdict.State != health.Healthy {
 			return types.False
 		}
 	}
 	return types.True
+}
+
+// AsksHealth reports whether x calls healthy().
+func (x *Expr) AsksHealth() (asks bool) {
+	visit(x.tree, func(e ast.Expr) {
+		asks = asks || e.Kind() == ast.CallKind && e.AsCall().FunctionName() == "healthy"
+	})
+	return asks
 }

@@ -159,6 +159,11 @@ func (t *Template) Literal() (string, bool) {
 // Items returns the entries of a template that is written as a list.
 func (t *Template) Items() (items []*Template, isList bool) { return t.items, t.form == listForm }
 
+// HasLiteralKeys reports whether t is written as a map with no expression in its keys.
+func (t *Template) HasLiteralKeys() bool {
+	return t.form == mapForm && !slices.ContainsFunc(t.entries, func(e entry) bool { return e.key.form != scalarForm })
+}
+
 // Get returns the template under literal keys, or nil.
 func (t *Template) Get(keys ...string) *Template {
 	if t == nil || len(keys) == 0 {
