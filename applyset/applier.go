@@ -96,9 +96,11 @@ func New(cfg *rest.Config, opts Options) (*Applier, error) {
 		return nil, err
 	}
 	if opts.Mapper == nil {
-		if opts.Mapper, err = kinds.New(cfg); err != nil {
+		client, err := kube.NewREST(cfg)
+		if err != nil {
 			return nil, err
 		}
+		opts.Mapper = kinds.New(client)
 	}
 	if opts.Schemas == nil {
 		cluster, err := schemas.FromCluster(cfg)

@@ -20,6 +20,7 @@ import (
 	"k8s.io/klog/v2"
 
 	"github.com/bulkhead/bulkhead/internal/kinds"
+	"github.com/bulkhead/bulkhead/internal/kube"
 )
 
 // Options configure a [Registry]. The zero value is ready for use.
@@ -68,17 +69,13 @@ func New(cfg *rest.Config, opts Options) (*Registry, error) {
 	}
 	opts.Timeout = cmp.Or(opts.Timeout, 5*time.Second)
 	opts.Renewal = cmp.Or(opts.Renewal, 5*time.Minute)
-	client, err := kinds.NewClient(cfg)
+	client, err := kube.NewREST(cfg)
 	if err != nil {
 		return nil, fmt.Errorf("informer: %w", err)
 	}
-	limiter := cfg.RateLimiter
-	if limiter == nil && cfg.QPS > 0 {
-		limiter = flowcontrol.NewTokenBucketRateLimiter(cfg.QPS, cmp.Or(max(cfg.Burst, 0), rest.DefaultBurst))
-	}
 	return &Registry{
-		opts: opts, client: client, limiter: limiter,
-		mapper:   kinds.NewForClient(client),
+		opts: opts, client: client, limiter: kube.Limiter(cfg),
+		mapper:   kinds.New(client),
 		tasks:    newTasks(),
 		shared:   map[Target]*watcher{},
 		watchers: map[*watcher]struct{}{},

@@ -61,13 +61,13 @@ func newSource(ctx context.Context, w *watcher, failed time.Time, slow func(erro
 	return s, nil
 }
 
-// request has client-go's own retries off: they would hide a refusal for minutes.
+// request is not the dynamic client's, whose watch hides a broken connection and whose list decodes every item.
 func (s *source) request() *rest.Request {
 	path := kinds.Path(s.resource.GroupVersion())
 	if namespace := s.watcher.target.Namespace; namespace != "" && !s.clusterScoped {
 		path += "/namespaces/" + namespace
 	}
-	return s.watcher.registry.client.Get().AbsPath(path, s.resource.Resource).MaxRetries(0)
+	return s.watcher.registry.client.Get().AbsPath(path, s.resource.Resource)
 }
 
 // open sends a list or a watch. Empty parameters are left out.

@@ -3,7 +3,6 @@ package schemas
 import (
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"net/url"
 	"path"
@@ -16,8 +15,9 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/client-go/kubernetes/scheme"
 	"k8s.io/client-go/rest"
+
+	"github.com/bulkhead/bulkhead/internal/kube"
 )
 
 const (
@@ -33,13 +33,7 @@ const (
 // only if so; an unchanged kind is the same *Kind. If those requests fail, a kind
 // that was known is returned as it was. To send no request at all, keep the *Kind.
 func FromCluster(config *rest.Config) (Source, error) {
-	if config == nil {
-		return nil, errors.New("cluster schemas: no config")
-	}
-	config = rest.CopyConfig(config)
-	config.ContentConfig = rest.ContentConfig{ContentType: "application/json", NegotiatedSerializer: scheme.Codecs.WithoutConversion()}
-	config.QPS, config.RateLimiter = -1, nil // freshFor limits the rate
-	client, err := rest.UnversionedRESTClientFor(config)
+	client, err := kube.NewREST(config) // with no rate limit, as freshFor is one
 	if err != nil {
 		return nil, fmt.Errorf("cluster schemas: %w", err)
 	}

@@ -138,7 +138,7 @@ func (m *Mapper) fetch(ctx context.Context, gv schema.GroupVersion) *document {
 func (m *Mapper) get(ctx context.Context, path string, into any) error {
 	ctx, cancel := context.WithTimeout(ctx, deadline)
 	defer cancel()
-	result := m.client.Get().AbsPath(path).MaxRetries(0).Do(ctx)
+	result := m.client.Get().AbsPath(path).Do(ctx)
 	err := result.Error()
 	if err == nil {
 		body, _ := result.Raw()

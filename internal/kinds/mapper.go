@@ -34,16 +34,7 @@ type Mapper struct {
 }
 
 // New returns a Mapper. It sends no request.
-func New(cfg *rest.Config) (*Mapper, error) {
-	client, err := NewClient(cfg)
-	if err != nil {
-		return nil, err
-	}
-	return NewForClient(client), nil
-}
-
-// NewForClient returns a Mapper that uses a client from [NewClient].
-func NewForClient(client rest.Interface) *Mapper {
+func New(client rest.Interface) *Mapper {
 	return &Mapper{client: client, documents: map[schema.GroupVersion]*document{}, flights: map[schema.GroupVersion]*flight{}}
 }
 
@@ -106,6 +97,11 @@ func (m *Mapper) versions(ctx context.Context, group string, since time.Time) ([
 	}
 	doc := m.document(ctx, schema.GroupVersion{Group: group}, since)
 	return doc.versions, doc.err
+}
+
+// Versions returns the versions of a group, the preferred first.
+func (m *Mapper) Versions(ctx context.Context, group string) ([]string, error) {
+	return m.versions(ctx, group, time.Now().Add(-missMemory))
 }
 
 // Forget makes the next Lookup of a kind ask the server. Call it after a 404.

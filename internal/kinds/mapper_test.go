@@ -14,6 +14,8 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/rest"
+
+	"github.com/bulkhead/bulkhead/internal/kube"
 )
 
 const (
@@ -55,11 +57,11 @@ func (s *server) RoundTrip(r *http.Request) (*http.Response, error) {
 func bubble(t *testing.T, paths map[string]string, f func(*testing.T, *Mapper, *server)) {
 	synctest.Test(t, func(t *testing.T) {
 		s := &server{paths: paths}
-		m, err := New(&rest.Config{Host: "127.0.0.1", Transport: s})
+		client, err := kube.NewREST(&rest.Config{Host: "127.0.0.1", Transport: s})
 		if err != nil {
 			t.Fatal(err)
 		}
-		f(t, m, s)
+		f(t, New(client), s)
 	})
 }
 
