@@ -4,18 +4,21 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"slices"
 	"sync"
 	"time"
 
 	"github.com/go-logr/logr"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
+	apiwatch "k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/util/workqueue"
 
 	"github.com/bulkhead/bulkhead/applyset"
 	"github.com/bulkhead/bulkhead/informer"
-	"github.com/bulkhead/bulkhead/internal/kube"
+	"github.com/bulkhead/bulkhead/internal/retry"
 )
 
 // ControllerOptions configure a Controller.
@@ -33,9 +36,13 @@ type Controller struct {
 	kind   schema.GroupVersionKind
 	opts   ControllerOptions
 
-	queue  workqueue.TypedRateLimitingInterface[types.NamespacedName]
+	queue  workqueue.TypedDelayingInterface[types.NamespacedName]
 	leases map[string]*informer.Lease // by namespace, "" for all
-	held   sync.Map                   // the names of parents that wait for their watch to be healthy
+
+	mu sync.Mutex
+	// held are the parents that wait for their watch to be healthy, and failing those whose pass could not start.
+	held    map[types.NamespacedName]bool
+	failing map[types.NamespacedName]retry.Backoff
 }
 
 // NewController returns a controller that will also start and stop the engine.
@@ -49,7 +56,7 @@ func NewController(engine *Engine, kind schema.GroupVersionKind, opts Controller
 		return nil, errors.New("ControllerOptions.Workers is negative")
 	}
 	opts.Workers = cmp.Or(opts.Workers, 16)
-	return &Controller{engine: engine, kind: kind, opts: opts}, nil
+	return &Controller{engine: engine, kind: kind, opts: opts, held: map[types.NamespacedName]bool{}, failing: map[types.NamespacedName]retry.Backoff{}}, nil
 }
 
 // Start runs until ctx ends, and returns when its workers have. It logs to ctx's logr.Logger.
@@ -57,8 +64,7 @@ func (c *Controller) Start(ctx context.Context) error {
 	if err := c.engine.begin(); err != nil {
 		return err
 	}
-	c.queue = workqueue.NewTypedRateLimitingQueue(
-		workqueue.NewTypedItemExponentialFailureRateLimiter[types.NamespacedName](kube.Backoff(0), 5*time.Second))
+	c.queue = workqueue.NewTypedDelayingQueue[types.NamespacedName]()
 	defer c.engine.OnWake(c.queue.Add)()
 
 	ctx, cancel := context.WithCancel(ctx)
@@ -92,12 +98,7 @@ func (c *Controller) watchParents() error {
 	c.leases = map[string]*informer.Lease{}
 	for _, namespace := range namespaces {
 		target := informer.Target{Kind: c.kind, Namespace: namespace, LabelSelector: c.engine.shard.String()}
-		lease, err := c.engine.registry.Watch(target, informer.WatchOptions{
-			OnEvent: func(event informer.Event) {
-				c.queue.Add(types.NamespacedName{Namespace: event.Object.GetNamespace(), Name: event.Object.GetName()})
-			},
-			OnHealth: c.onHealth,
-		})
+		lease, err := c.engine.registry.Watch(target, informer.WatchOptions{OnEvent: c.onEvent, OnHealth: c.onHealth})
 		if err != nil {
 			return err
 		}
@@ -106,11 +107,20 @@ func (c *Controller) watchParents() error {
 	return nil
 }
 
+func (c *Controller) onEvent(event informer.Event) {
+	if event.Type != apiwatch.Deleted && slices.Contains(event.Object.GetFinalizers(), metav1.FinalizerOrphanDependents) {
+		c.engine.applier.Remember(event.Object) // the garbage collector may take it off before a worker looks
+	}
+	c.queue.Add(types.NamespacedName{Namespace: event.Object.GetNamespace(), Name: event.Object.GetName()})
+}
+
 func (c *Controller) onHealth(health informer.Health) {
 	if health.State == informer.Healthy {
-		for name := range c.held.Range {
-			c.queue.Add(name.(types.NamespacedName))
+		c.mu.Lock()
+		for name := range c.held {
+			c.queue.Add(name)
 		}
+		c.mu.Unlock()
 	}
 	c.engine.watches.observe(health)
 	if c.opts.OnHealth != nil {
@@ -131,14 +141,33 @@ func (c *Controller) work(ctx context.Context) bool {
 	if err != nil && ctx.Err() == nil {
 		logr.FromContextOrDiscard(ctx).Error(err, "The pass could not start", "kind", c.kind.Kind, "parent", name.String())
 	}
-	if failure, sorted := errors.AsType[*applyset.Error](err); err != nil && (!sorted || failure.Retryable) {
-		c.queue.AddRateLimited(name)
-		return true
-	}
-	if c.queue.Forget(name); wait > 0 {
+	wait = retry.Sooner(wait, c.backOff(name, err))
+	if wait > 0 {
 		c.queue.AddAfter(name, wait)
 	}
 	return true
+}
+
+// backOff returns the wait after a pass that could not start, or zero if it did or only an edit can help.
+func (c *Controller) backOff(name types.NamespacedName, err error) (wait time.Duration) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if failure, sorted := errors.AsType[*applyset.Error](err); err == nil || sorted && !failure.Retryable {
+		delete(c.failing, name)
+		return 0
+	}
+	wait, c.failing[name] = retry.Failure(err).Next(c.failing[name], retry.Transient, name.String(), time.Now())
+	return wait
+}
+
+func (c *Controller) hold(name types.NamespacedName, held bool) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if held {
+		c.held[name] = true
+	} else {
+		delete(c.held, name)
+	}
 }
 
 func (c *Controller) reconcile(ctx context.Context, name types.NamespacedName) (retryAfter time.Duration, err error) {
@@ -148,12 +177,12 @@ func (c *Controller) reconcile(ctx context.Context, name types.NamespacedName) (
 			lease = only
 		}
 	}
-	c.held.Store(name, true) // before the read, so that a recovery just after it is not missed
+	c.hold(name, true) // before the read, so that a recovery just after it is not missed
 	parent, err := lease.Get(name.Namespace, name.Name)
 	if err != nil && !apierrors.IsNotFound(err) {
 		return 0, nil
 	}
-	c.held.Delete(name)
+	c.hold(name, false)
 	if err != nil {
 		c.engine.Forget(name)
 		return 0, nil

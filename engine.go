@@ -1,12 +1,16 @@
 package bulkhead
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"slices"
+	"sync"
 	"sync/atomic"
+	"time"
 
+	"github.com/go-logr/logr"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/client-go/kubernetes/scheme"
 	"k8s.io/client-go/rest"
@@ -14,7 +18,9 @@ import (
 	"github.com/bulkhead/bulkhead/applyset"
 	"github.com/bulkhead/bulkhead/graph"
 	"github.com/bulkhead/bulkhead/informer"
+	"github.com/bulkhead/bulkhead/internal/gate"
 	"github.com/bulkhead/bulkhead/internal/kube"
+	"github.com/bulkhead/bulkhead/internal/object"
 )
 
 // Engine reconciles the parents of one kind.
@@ -26,7 +32,10 @@ type Engine struct {
 	applier  *applyset.Applier
 	parents  *parents
 	watches  *watches
+	// statusGate is the line that the parents' own writes wait in.
+	statusGate gate.Gate
 
+	logger  atomic.Pointer[logr.Logger] // of Start's context
 	program atomic.Pointer[program]
 	started atomic.Bool
 }
@@ -41,12 +50,19 @@ func New(cfg *rest.Config, g *graph.Graph, opts Options) (e *Engine, err error) 
 		opts.Scheme = scheme.Scheme
 	}
 	for _, namespace := range opts.Namespaces {
-		if namespace == "" || kube.CheckNamespace(namespace) != nil {
+		if namespace == "" || object.CheckNamespace(namespace) != nil {
 			return nil, fmt.Errorf("Options.Namespaces: %q is no namespace's name", namespace)
 		}
 	}
 	opts.Namespaces = slices.Compact(slices.Sorted(slices.Values(opts.Namespaces)))
-	e = &Engine{opts: opts, registry: opts.Registry, parents: newParents()}
+	if opts.CallTimeout < 0 {
+		return nil, errors.New("Options.CallTimeout is negative")
+	}
+	opts.CallTimeout = cmp.Or(opts.CallTimeout, 15*time.Second)
+	cfg = rest.CopyConfig(cfg)
+	cfg.RateLimiter = kube.Limiter(cfg) // one for all the engine's clients
+	e = &Engine{opts: opts, registry: opts.Registry}
+	e.parents = &parents{release: e.release, byID: map[string]*parent{}}
 	if e.shard, err = labels.Parse(opts.Shard); err != nil {
 		return nil, fmt.Errorf("Options.Shard: %w", err)
 	}
@@ -65,7 +81,7 @@ func New(cfg *rest.Config, g *graph.Graph, opts Options) (e *Engine, err error) 
 	}
 	e.applier, err = applyset.New(cfg, applyset.Options{
 		Name: opts.Name, Finalizer: true, OwnerReferences: opts.OwnerReferences, InheritLabels: shardLabels,
-		Confine: opts.Confine, Cache: memberCache{e}, Mapper: e.registry, RequestTimeout: opts.RequestTimeout,
+		Confine: opts.Confine, Mapper: e.registry, RequestTimeout: opts.RequestTimeout,
 	})
 	if err != nil {
 		return nil, err
@@ -95,6 +111,20 @@ func (e *Engine) begin() error {
 
 func (e *Engine) run(ctx context.Context) error {
 	defer e.watches.stop()
+	e.logger.Store(new(logr.FromContextOrDiscard(ctx)))
+	wake := func(ref applyset.Ref) {
+		if p := e.parents.withID(applyset.ID(ref)); p != nil {
+			e.parents.wake("a request was answered, or its turn came", p)
+		}
+	}
+	e.statusGate.OnInvite(func(ref object.Ref) { wake(applyset.Ref(ref)) })
+	defer e.statusGate.OnInvite(nil)
+
+	var applier sync.WaitGroup
+	defer applier.Wait()
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	applier.Go(func() { _ = e.applier.Start(ctx, wake) }) // an engine runs once
 	if e.opts.Registry == nil {
 		return e.registry.Start(ctx)
 	}
@@ -107,7 +137,7 @@ func (e *Engine) run(ctx context.Context) error {
 func (e *Engine) SetGraph(g *graph.Graph) {
 	e.program.Store(newProgram(g))
 	e.watches.pin(e.graphTargets)
-	e.WakeAll()
+	e.parents.ask("the graph changed", e.parents.all()...)
 }
 
 // Health returns the health of each watch that the engine holds for children and references.
@@ -117,10 +147,8 @@ func (e *Engine) Health() []informer.Health { return e.watches.health() }
 func (e *Engine) graphTargets() []informer.Target {
 	var targets []informer.Target
 	if program := e.program.Load(); program != nil && len(e.opts.Namespaces) == 0 {
-		for _, node := range program.nodes {
-			for _, kind := range node.Kinds {
-				targets = append(targets, e.memberTarget(kind, ""))
-			}
+		for _, kind := range program.kinds {
+			targets = append(targets, e.memberTarget(kind, ""))
 		}
 	}
 	return targets

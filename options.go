@@ -19,6 +19,8 @@ const (
 	PausedAnnotation = "bulkhead/paused"
 	// AbandonAnnotation lets a teardown end without what it cannot see or delete.
 	AbandonAnnotation = applyset.AbandonAnnotation
+	// OrphanAnnotation makes a teardown release the children and delete none.
+	OrphanAnnotation = applyset.OrphanAnnotation
 )
 
 // Options configure an Engine. Only Name is required.
@@ -51,7 +53,7 @@ type Options struct {
 	// SelectGraph picks a graph for each pass, in place of the engine's. Its
 	// error becomes the Ready condition, and the children stay as they are. The
 	// *informer.UnknownError of a cache that is syncing leaves the status alone.
-	// Call [Engine.WakeAll] when its answers may have changed.
+	// An error is retried. Call [Engine.WakeAll] when its answers may have changed.
 	SelectGraph func(ctx context.Context, parent *unstructured.Unstructured) (*graph.Graph, error)
 	// Paused pauses a parent, as PausedAnnotation does.
 	Paused func(parent *unstructured.Unstructured) bool
@@ -63,17 +65,22 @@ type Options struct {
 	// OwnerReferences is as in [applyset.Options].
 	OwnerReferences bool
 
+	// Variables are the values of those that graph.Options.CEL declares.
+	Variables map[string]any
+	// CallTimeout bounds each call of a graph's Go function, and of SelectGraph. The default is 15 s.
+	CallTimeout time.Duration
+
 	// Registry is shared with other engines, and started by the caller.
 	// By default the engine runs one of its own.
 	Registry *informer.Registry
-	// RequestTimeout bounds each request other than a watch's. The default is 15 s.
+	// RequestTimeout bounds each request other than a watch's. The default is 15 s for a read and 40 s for a write.
 	RequestTimeout time.Duration
 	// Observer is the way out for events and metrics.
 	Observer Observer
 }
 
 // Observer hears what an engine does. Its functions are optional, are called
-// concurrently, and must not change their arguments.
+// concurrently, may call the engine, and must not change their arguments.
 type Observer struct {
 	// OnPass is called at the end of each pass that started.
 	OnPass func(ctx context.Context, parent *unstructured.Unstructured, result *Result)

@@ -1,33 +1,50 @@
 package bulkhead
 
 import (
+	"context"
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"sync"
+	"sync/atomic"
+	"time"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/bulkhead/bulkhead/applyset"
-	"github.com/bulkhead/bulkhead/internal/kube"
 	"github.com/bulkhead/bulkhead/internal/outputs"
+	"github.com/bulkhead/bulkhead/internal/retry"
 )
 
-// A parent is what the engine remembers of one between passes.
+// A parent is what the engine keeps for one between passes. The object itself is the applier's to remember.
 type parent struct {
 	ref applyset.Ref
 	id  string
+	// forgotten asks whoever has the turn to drop it.
+	forgotten atomic.Bool
 
-	turn chan struct{} // held for a pass, and to use the fields below
-	uid  types.UID
-	// latest is the parent as our last write left it, until the caller's has caught up.
-	latest   *kube.Packed
+	turn chan struct{} // held for a pass, and to use the history
+	history
+
+	woken []string        // guarded by the parents' mutex
+	asked int             // how often Wake has named it, likewise
+	using map[*watch]bool // guarded by the watches' mutex
+}
+
+// history is of one uid.
+type history struct {
+	uid types.UID
+	// version is the resourceVersion that the last pass left, and due when that wanted the next.
+	version  string
+	due      time.Time
 	tornDown bool
-	saved    outputs.Memory
-	// failedReads counts the passes in a row in which reading a reference failed.
-	failedReads int
-	using       map[*watch]bool
+	// warned digests the warnings that were last logged.
+	warned string
+
+	saved                    outputs.Memory
+	backoff, userCodeBackoff retry.Backoff
 }
 
 func (p *parent) name() types.NamespacedName {
@@ -36,14 +53,62 @@ func (p *parent) name() types.NamespacedName {
 
 // parents finds a parent from its set's id, and wakes it.
 type parents struct {
+	// release frees what else is held for a parent that is dropped.
+	release func(*parent)
+
 	mu     sync.Mutex
 	kind   schema.GroupKind
 	byID   map[string]*parent
-	wakers map[*func(types.NamespacedName)]bool
+	wakers []*func(types.NamespacedName) // never changed in place
 }
 
-func newParents() *parents {
-	return &parents{byID: map[string]*parent{}, wakers: map[*func(types.NamespacedName)]bool{}}
+// takeTurn returns a parent that is the caller's until endTurn.
+func (ps *parents) takeTurn(ctx context.Context, ref applyset.Ref) (*parent, error) {
+	for ctx.Err() == nil {
+		p, err := ps.get(ref)
+		if err != nil {
+			return nil, err
+		}
+		select {
+		case p.turn <- struct{}{}:
+			if !p.forgotten.Load() {
+				return p, nil
+			}
+			ps.drop(p)
+			<-p.turn
+		case <-ctx.Done():
+		}
+	}
+	return nil, ctx.Err()
+}
+
+func (ps *parents) endTurn(p *parent) {
+	<-p.turn
+	if p.forgotten.Load() {
+		ps.forget(p)
+	}
+}
+
+// forget never waits for a pass, since it may be called from one.
+func (ps *parents) forget(p *parent) {
+	p.forgotten.Store(true)
+	select {
+	case p.turn <- struct{}{}:
+		ps.drop(p)
+		<-p.turn
+	default:
+	}
+}
+
+// drop needs the parent's turn, so that no successor exists yet whose state it would free.
+func (ps *parents) drop(p *parent) {
+	if ps.withID(p.id) != p {
+		return
+	}
+	ps.release(p)
+	ps.mu.Lock()
+	defer ps.mu.Unlock()
+	delete(ps.byID, p.id)
 }
 
 func (ps *parents) get(ref applyset.Ref) (*parent, error) {
@@ -57,6 +122,7 @@ func (ps *parents) get(ref applyset.Ref) (*parent, error) {
 		return nil, fmt.Errorf("%s: this engine serves %s, and each kind of parent needs its own", ref, ps.kind)
 	}
 	if ps.byID[id] == nil {
+		ref.Group, ref.Kind = ps.kind.Group, ps.kind.Kind // not a slice of a cached object's text, which would keep all of it alive
 		ps.byID[id] = &parent{ref: ref, id: id, turn: make(chan struct{}, 1)}
 	}
 	return ps.byID[id], nil
@@ -80,21 +146,46 @@ func (ps *parents) all() []*parent {
 	return slices.Collect(maps.Values(ps.byID))
 }
 
-func (ps *parents) remove(p *parent) {
+// mostCauses is how many causes a result names, of a wake-up or of a condition.
+const mostCauses = 3
+
+func (ps *parents) wake(cause string, woken ...*parent) {
+	slices.SortFunc(woken, func(a, b *parent) int { return strings.Compare(a.id, b.id) }) // so that runs repeat
 	ps.mu.Lock()
-	defer ps.mu.Unlock()
-	if ps.byID[p.id] == p {
-		delete(ps.byID, p.id)
+	for _, p := range woken {
+		if len(p.woken) < mostCauses && !slices.Contains(p.woken, cause) {
+			p.woken = append(p.woken, cause)
+		}
+	}
+	ps.mu.Unlock()
+	for _, p := range woken {
+		ps.tell(p.name())
 	}
 }
 
-func (ps *parents) wake(woken ...*parent) {
+func (ps *parents) tell(name types.NamespacedName) {
 	ps.mu.Lock()
-	wakers := slices.Collect(maps.Keys(ps.wakers))
+	wakers := ps.wakers
 	ps.mu.Unlock()
-	for _, p := range woken {
-		for _, wake := range wakers {
-			(*wake)(p.name())
-		}
+	for _, wake := range wakers {
+		(*wake)(name)
 	}
+}
+
+// ask is wake for the engine's user, who knows of a change that the engine cannot see.
+func (ps *parents) ask(cause string, woken ...*parent) {
+	ps.mu.Lock()
+	for _, p := range woken {
+		p.asked++
+	}
+	ps.mu.Unlock()
+	ps.wake(cause, woken...)
+}
+
+// takeCauses returns what has woken a parent since it was last called.
+func (ps *parents) takeCauses(p *parent) (causes []string, asked int) {
+	ps.mu.Lock()
+	defer ps.mu.Unlock()
+	causes, p.woken = p.woken, nil
+	return causes, p.asked
 }

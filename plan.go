@@ -10,7 +10,7 @@ import (
 
 	"github.com/bulkhead/bulkhead/applyset"
 	"github.com/bulkhead/bulkhead/graph"
-	"github.com/bulkhead/bulkhead/internal/kube"
+	"github.com/bulkhead/bulkhead/internal/object"
 )
 
 // Plan is what reconciling a parent would do. It holds no Secret value.
@@ -21,30 +21,32 @@ type Plan struct {
 	Unknown []graph.NodeResult
 	// Errors are the failures that can be foreseen.
 	Errors []error
+	// Warnings are as in [Result].
+	Warnings []string
 }
 
 // Plan works out what Reconcile would do once each node is ready. It only
 // reads, from the server, so it needs no Start and cannot foresee what
 // validation or admission will refuse. The parent may be edited, or not exist yet.
-func (e *Engine) Plan(ctx context.Context, object runtime.Object) (*Plan, error) {
-	parent, err := kube.Unstructured(object, e.opts.Scheme)
+func (e *Engine) Plan(ctx context.Context, parent runtime.Object) (*Plan, error) {
+	current, err := object.Unstructured(parent, e.opts.Scheme)
 	if err != nil {
 		return nil, fmt.Errorf("parent: %w", err)
 	}
-	opts := applyset.PassOptions{DryRun: true, NoCache: true}
+	ps := &pass{engine: e, reads: &reads{engine: e}, given: parent, current: current, options: applyset.PassOptions{DryRun: true, NoCache: true}}
 	var result *Result
-	if parent.GetDeletionTimestamp() != nil {
-		result, err = e.tearDown(ctx, &reads{engine: e}, parent, opts)
+	if object.Terminating(current) {
+		result, err = ps.tearDown(ctx)
 	} else {
 		var program *program
-		if program, err = e.programFor(ctx, parent); err == nil {
-			result, _, err = e.walk(ctx, &reads{engine: e}, program, parent, opts)
+		if program, err = e.programFor(ctx, current); err == nil {
+			result, err = ps.walk(ctx, program)
 		}
 	}
 	if err != nil {
 		return nil, err
 	}
-	plan := &Plan{Objects: result.Objects, Errors: result.Errors}
+	plan := &Plan{Objects: result.Objects, Errors: result.Errors, Warnings: result.Warnings}
 	for _, node := range result.Nodes {
 		switch node.State {
 		case graph.Waiting:
@@ -69,21 +71,24 @@ func (p *Plan) String() string {
 	}
 	var out strings.Builder
 	writes, unchanged := 0, 0
-	for _, object := range p.Objects {
-		if isUnchanged(object) {
+	for _, child := range p.Objects {
+		if isUnchanged(child) {
 			unchanged++
-		} else if object.Action.IsWrite() {
+		} else if child.Action.IsWrite() {
 			writes++
 		}
-		if headings[object.Action] == "" {
+		if headings[child.Action] == "" {
 			continue // a failure is printed with its node
 		}
-		fmt.Fprintf(&out, "%s %s\n", headings[object.Action], object.Ref)
-		details := object.Note
-		if len(object.Diff.Changes) > 0 {
-			details = object.Diff.String()
-		} else if object.Action == applyset.Updated {
-			details = "same content, new bookkeeping"
+		fmt.Fprintf(&out, "%s %s\n", headings[child.Action], child.Ref)
+		details := ""
+		if child.Note != "" {
+			details = child.Note + "\n"
+		}
+		if len(child.Diff.Changes) > 0 {
+			details += child.Diff.String()
+		} else if child.Action == applyset.Updated {
+			details += "same content, new bookkeeping"
 		}
 		for line := range strings.Lines(details) {
 			fmt.Fprintf(&out, "    %s\n", strings.TrimSuffix(line, "\n"))

@@ -8,12 +8,11 @@ import (
 	"sync"
 	"time"
 
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/bulkhead/bulkhead/applyset"
 	"github.com/bulkhead/bulkhead/informer"
-	"github.com/bulkhead/bulkhead/internal/kube"
+	"github.com/bulkhead/bulkhead/internal/retry"
 )
 
 const (
@@ -25,15 +24,16 @@ const (
 
 // reads is one pass's use of the caches.
 type reads struct {
-	engine *Engine
-	parent *parent // nil in a plan, which starts no watch
+	engine  *Engine
+	parent  *parent  // nil in a plan, which starts no watch
+	program *program // nil if there is none
 
 	mu        sync.Mutex
 	graceLeft time.Duration // not zero if a cache was catching up
 	unwatched []informer.Health
+	members   map[*informer.Lease]*members
+	running   []*watch
 }
-
-type readsKey struct{}
 
 // cached reads through a watch. ErrNotCached asks for a read from the server.
 func (r *reads) cached(ctx context.Context, key watchKey, read func(*informer.Lease) error) error {
@@ -56,7 +56,7 @@ func (r *reads) cached(ctx context.Context, key watchKey, read func(*informer.Le
 	if left := graceLeft(health); left > 0 {
 		r.mu.Lock()
 		defer r.mu.Unlock()
-		r.graceLeft = kube.Sooner(r.graceLeft, left)
+		r.graceLeft = retry.Sooner(r.graceLeft, left)
 		return err
 	}
 	if !r.serverMayAnswer(ctx, health) {
@@ -68,6 +68,13 @@ func (r *reads) cached(ctx context.Context, key watchKey, read func(*informer.Le
 		r.unwatched = append(r.unwatched, health)
 	}
 	return applyset.ErrNotCached
+}
+
+// isForbidden reports whether a target's watch is refused too, and so will tell when that ends.
+func (r *reads) isForbidden(target informer.Target) bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return slices.ContainsFunc(r.unwatched, func(h informer.Health) bool { return h.Target == target && h.Cause == informer.Forbidden })
 }
 
 func isCatchingUp(health informer.Health) bool {
@@ -94,40 +101,19 @@ func (r *reads) serverMayAnswer(ctx context.Context, health informer.Health) boo
 	return true
 }
 
-// conclude tells the result what the caches could not do. A kind that could
+// concludeReads tells the result what the caches could not do. A kind that could
 // not be read at all is not polled: its watch's recovery wakes the parent.
-func (r *reads) conclude(result *Result, wasRead func(schema.GroupKind) bool) {
+func (ps *pass) concludeReads(result *Result, wasRead func(schema.GroupKind) bool) {
+	r := ps.reads
+	r.mu.Lock()
+	defer r.mu.Unlock()
 	result.Syncing = r.graceLeft > 0
-	result.retryIn(r.graceLeft)
+	ps.wakeIn(r.graceLeft)
 	for _, health := range r.unwatched {
 		if wasRead(health.Target.Kind.GroupKind()) {
 			result.Warnings = append(result.Warnings, fmt.Sprintf("read every %v, as it cannot be watched: %s", pollInterval, health))
-			result.retryIn(pollInterval)
+			ps.wakeIn(pollInterval)
 		}
 	}
 	slices.Sort(result.Warnings)
-}
-
-// memberCache is applyset's view of the engine's watches.
-type memberCache struct{ engine *Engine }
-
-func (c memberCache) Members(ctx context.Context, kind schema.GroupVersionKind, namespace, id string) (list *unstructured.UnstructuredList, err error) {
-	key := watchKey{c.engine.memberTarget(kind, namespace), true}
-	err = ctx.Value(readsKey{}).(*reads).cached(ctx, key, func(lease *informer.Lease) (err error) {
-		list, err = lease.ByIndex(setIndex, setIndexKey(id, namespace))
-		return err
-	})
-	return list, err
-}
-
-// memberTarget selects our own children, and no one else's.
-func (e *Engine) memberTarget(kind schema.GroupVersionKind, namespace string) informer.Target {
-	target := informer.Target{Kind: kind, LabelSelector: applyset.ManagerLabel + "=" + e.opts.Name}
-	if !e.shard.Empty() {
-		target.LabelSelector += "," + e.shard.String()
-	}
-	if len(e.opts.Namespaces) > 0 {
-		target.Namespace = namespace
-	}
-	return target
 }

@@ -4,10 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"time"
 
-	"github.com/go-logr/logr"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/labels"
@@ -15,8 +13,9 @@ import (
 
 	"github.com/bulkhead/bulkhead/applyset"
 	"github.com/bulkhead/bulkhead/informer"
-	"github.com/bulkhead/bulkhead/internal/kube"
+	"github.com/bulkhead/bulkhead/internal/object"
 	"github.com/bulkhead/bulkhead/internal/outputs"
+	"github.com/bulkhead/bulkhead/internal/retry"
 )
 
 // tombstoneLife is how long a finished teardown is remembered, for the passes
@@ -30,8 +29,8 @@ var errNoGraph = errors.New("the engine has no graph")
 //
 // An error means that the pass could not start. All else is in the result.
 // Call again after [Result.RetryAfter], and when the engine wakes the parent.
-func (e *Engine) Reconcile(ctx context.Context, object runtime.Object) (result *Result, err error) {
-	given, err := kube.Unstructured(object, e.opts.Scheme)
+func (e *Engine) Reconcile(ctx context.Context, parent runtime.Object) (result *Result, err error) {
+	given, err := object.Unstructured(parent, e.opts.Scheme)
 	if err != nil {
 		return nil, fmt.Errorf("parent: %w", err)
 	}
@@ -39,107 +38,112 @@ func (e *Engine) Reconcile(ctx context.Context, object runtime.Object) (result *
 	if given.GetResourceVersion() == "" {
 		return nil, fmt.Errorf("%s: the parent has no resourceVersion: pass it as the server returned it", ref)
 	}
-	p, err := e.takeTurn(ctx, ref)
-	if err != nil {
-		return nil, err
-	}
 	defer func() {
-		<-p.turn
 		if cause := recover(); cause != nil { // in one of the caller's callbacks
 			result, err = nil, fmt.Errorf("%s: panic: %v", ref, cause)
 		}
 	}()
+	ps := &pass{engine: e, given: parent, current: given, options: applyset.PassOptions{DryRun: e.opts.ReportOnly}}
+	result, ran, err := ps.runInTurn(ctx)
+	if ran && e.opts.Observer.OnPass != nil { // after the turn, so that it may call the engine
+		e.opts.Observer.OnPass(ctx, ps.current, result)
+	}
+	return result, err
+}
 
-	current := p.freshest(given)
-	if !e.shard.Matches(labels.Set(current.GetLabels())) {
-		e.forget(p)
-		return stopped(current, metav1.ConditionUnknown, ReasonOtherShard, "its labels do not match "+e.shard.String()), nil
+func (ps *pass) runInTurn(ctx context.Context) (result *Result, ran bool, err error) {
+	e := ps.engine
+	p, err := e.parents.takeTurn(ctx, applyset.RefOf(ps.current))
+	if err != nil {
+		return nil, false, err
+	}
+	defer e.parents.endTurn(p)
+	if p.uid != ps.current.GetUID() {
+		p.history = history{uid: ps.current.GetUID()}
 	}
 	if p.tornDown {
-		result = stopped(current, metav1.ConditionFalse, ReasonDeleting, "every child is gone")
-		result.TornDown = true
-		return result, nil
+		return ps.goneAlready(), false, nil
 	}
-	if result, current, err = e.pass(ctx, p, current); err != nil {
-		result = stopped(current, metav1.ConditionFalse, ReasonFailed, err.Error())
+	arrived := ps.current.GetResourceVersion()
+	if err := ps.catchUp(); err != nil {
+		return nil, false, err
 	}
-	before := current
-	if e.opts.SaveOutputs && !result.Syncing && !result.TornDown && ctx.Err() == nil {
-		_, untyped := object.(*unstructured.Unstructured)
-		current = e.save(ctx, p, current, result, !untyped)
+	if !e.shard.Matches(labels.Set(ps.current.GetLabels())) {
+		p.forgotten.Store(true)
+		return ps.stopped(metav1.ConditionUnknown, ReasonOtherShard, "its labels do not match "+e.shard.String()), false, nil
 	}
-	if current != given {
-		p.latest = kube.Pack(current)
-	}
+	ps.parent, ps.reads = p, &reads{engine: e, parent: p}
+	wokenBy := ps.whatWokeIt()
+
+	result, err = ps.run(ctx)
 	if err != nil {
-		return nil, err
+		result = ps.stopped(metav1.ConditionFalse, ReasonFailed, err.Error())
 	}
-	result.ReadyChanged = !result.Syncing && !outputs.HasCondition(before, result.Ready)
+	result.WokenBy = wokenBy
+	result.ReadyChanged = !result.Syncing && !outputs.HasCondition(ps.current, result.Ready)
+	if e.opts.SaveOutputs && !result.Syncing && !result.TornDown && ctx.Err() == nil {
+		ps.save(ctx, result)
+	}
+	p.version = ps.current.GetResourceVersion()
 	if result.TornDown {
 		e.bury(p)
+	} else if p.version != arrived {
+		e.applier.Remember(ps.current)
 	}
-	e.announce(ctx, current, result)
-	return result, nil
-}
-
-func (e *Engine) takeTurn(ctx context.Context, ref applyset.Ref) (*parent, error) {
-	for ctx.Err() == nil {
-		p, err := e.parents.get(ref)
-		if err != nil {
-			return nil, err
-		}
-		select {
-		case p.turn <- struct{}{}:
-			if e.parents.withID(p.id) == p {
-				return p, nil
-			}
-			<-p.turn // it was forgotten meanwhile
-		case <-ctx.Done():
-		}
-	}
-	return nil, ctx.Err()
-}
-
-// freshest returns the newer of the given parent and the one that our last write returned.
-func (p *parent) freshest(given *unstructured.Unstructured) *unstructured.Unstructured {
-	if p.uid != given.GetUID() {
-		p.uid, p.latest, p.tornDown, p.saved = given.GetUID(), nil, false, outputs.Memory{}
-	}
-	if p.latest.IsNewerThan(given) {
-		return p.latest.Unpack()
-	}
-	p.latest = nil
-	return given
-}
-
-// pass does all but save the outputs. It returns the parent as it left it.
-func (e *Engine) pass(ctx context.Context, p *parent, current *unstructured.Unstructured) (*Result, *unstructured.Unstructured, error) {
-	e.watches.beginPass(p)
-	defer e.watches.releaseUnread(p)
-	opts := applyset.PassOptions{DryRun: e.opts.ReportOnly}
-
-	if current.GetDeletionTimestamp() != nil {
-		result, err := e.tearDown(ctx, &reads{engine: e, parent: p}, current, opts)
-		return result, current, err
-	}
-	if kube.Annotation(current, PausedAnnotation) == "true" || e.opts.Paused != nil && e.opts.Paused(current) {
-		return stopped(current, metav1.ConditionUnknown, ReasonPaused, "reconciling is paused"), current, nil
-	}
-	program, err := e.programFor(ctx, current)
 	if err != nil {
-		result := stopped(current, metav1.ConditionFalse, ReasonNoGraph, err.Error())
-		if unknown, ok := errors.AsType[*informer.UnknownError](err); ok {
-			result.RetryAfter = graceLeft(unknown.Health)
-			result.Syncing = result.RetryAfter > 0
-		}
-		return result, current, nil
+		return nil, false, err
 	}
-	return e.walk(ctx, &reads{engine: e, parent: p}, program, current, opts)
+	ps.schedule(result)
+	ps.log(ctx, result)
+	return result, true, nil
+}
+
+// catchUp replaces the parent by a newer one that the applier has seen, in the caller's spelling.
+func (ps *pass) catchUp() error {
+	latest, err := ps.engine.applier.Latest(ps.given)
+	if err == nil && latest != ps.given {
+		ps.given = latest
+		ps.current, err = object.Unstructured(latest, ps.engine.opts.Scheme)
+	}
+	return err
+}
+
+func (ps *pass) goneAlready() *Result {
+	result := &Result{TornDown: true}
+	result.judgeTeardown(ps.current.GetGeneration(), false)
+	return result
+}
+
+// run does all but save the outputs.
+func (ps *pass) run(ctx context.Context) (*Result, error) {
+	e := ps.engine
+	e.watches.beginPass(ps.parent)
+	defer e.watches.releaseUnread(ps.parent)
+	if object.Terminating(ps.current) {
+		return ps.tearDown(ctx)
+	}
+	if object.Annotation(ps.current, PausedAnnotation) == "true" || e.opts.Paused != nil && e.opts.Paused(ps.current) {
+		return ps.stopped(metav1.ConditionUnknown, ReasonPaused, "reconciling is paused"), nil
+	}
+	program, err := e.programFor(ctx, ps.current)
+	if err == nil {
+		return ps.walk(ctx, program)
+	}
+	result := ps.stopped(metav1.ConditionFalse, ReasonNoGraph, err.Error())
+	if unknown, ok := errors.AsType[*informer.UnknownError](err); ok && graceLeft(unknown.Health) > 0 {
+		result.Syncing = true
+		ps.wakeIn(graceLeft(unknown.Health))
+	} else {
+		ps.userCodeFailed = !errors.Is(err, errNoGraph) // SetGraph wakes it
+	}
+	return result, nil
 }
 
 func (e *Engine) programFor(ctx context.Context, parent *unstructured.Unstructured) (*program, error) {
 	program := e.program.Load()
 	if e.opts.SelectGraph != nil {
+		ctx, cancel := context.WithTimeout(ctx, e.opts.CallTimeout)
+		defer cancel()
 		g, err := e.opts.SelectGraph(ctx, parent)
 		if err != nil {
 			return nil, err
@@ -156,29 +160,54 @@ func (e *Engine) programFor(ctx context.Context, parent *unstructured.Unstructur
 
 // bury keeps only the fact that a parent was torn down, and soon not even that.
 func (e *Engine) bury(p *parent) {
-	p.tornDown, p.latest = true, nil
-	e.watches.beginPass(p)
-	e.watches.releaseUnread(p)
+	p.history = history{uid: p.uid, tornDown: true}
+	e.release(p)
 	time.AfterFunc(tombstoneLife, func() {
 		p.turn <- struct{}{}
-		defer func() { <-p.turn }()
+		defer e.parents.endTurn(p)
 		if p.tornDown {
-			e.parents.remove(p)
+			p.forgotten.Store(true)
 		}
 	})
 }
 
-func (e *Engine) announce(ctx context.Context, parent *unstructured.Unstructured, result *Result) {
-	if log := logr.FromContextOrDiscard(ctx).V(1); log.Enabled() {
-		var changes []string
-		for _, object := range slices.DeleteFunc(slices.Clone(result.Objects), isUnchanged) {
-			changes = append(changes, object.String())
-		}
-		log.Info("Reconciled", "parent", applyset.RefOf(parent).String(), "reason", result.Ready.Reason, "message", result.Ready.Message, "changes", changes)
-	}
-	if e.opts.Observer.OnPass != nil {
-		e.opts.Observer.OnPass(ctx, parent, result)
+func (ps *pass) wakeIn(wait time.Duration) {
+	if wait > 0 {
+		ps.wake = ps.wake.And(retry.At(time.Now().Add(wait)))
 	}
 }
 
-func isUnchanged(object applyset.ObjectResult) bool { return object.Action == applyset.Unchanged }
+// schedule is the one place that gives a parent its next timer. What has none
+// is settled, or waits for a watch or an edit.
+func (ps *pass) schedule(result *Result) {
+	if result.TornDown {
+		return
+	}
+	p, now := ps.parent, time.Now()
+	var forRequests, forUserCode time.Duration
+	forRequests, p.backoff = ps.wake.Next(p.backoff, retry.Transient, p.id, now)
+	forUserCode, p.userCodeBackoff = retry.Wake{Failed: ps.userCodeFailed}.Next(p.userCodeBackoff, retry.UserCode, p.id, now)
+	result.RetryAfter, p.due = retry.Sooner(forRequests, forUserCode), time.Time{}
+	if result.RetryAfter > 0 {
+		p.due = now.Add(result.RetryAfter)
+	}
+}
+
+func (ps *pass) whatWokeIt() []string {
+	p := ps.parent
+	causes, asked := ps.engine.parents.takeCauses(p)
+	ps.observe(fmt.Sprint(ps.current.GetGeneration(), asked))
+	switch {
+	case p.version == "":
+		return []string{"the parent is new to this engine"}
+	case p.version != ps.current.GetResourceVersion():
+		causes = append([]string{"the parent changed"}, causes...)
+	}
+	if !p.due.IsZero() && !time.Now().Before(p.due) {
+		causes = append(causes, "a retry was due")
+	}
+	if len(causes) == 0 {
+		return []string{"the caller"}
+	}
+	return causes
+}

@@ -9,25 +9,28 @@ import (
 
 	"github.com/bulkhead/bulkhead/graph"
 	"github.com/bulkhead/bulkhead/internal/kube"
+	"github.com/bulkhead/bulkhead/internal/object"
 	"github.com/bulkhead/bulkhead/internal/outputs"
+	"github.com/bulkhead/bulkhead/internal/retry"
 )
 
-// save writes a result's outputs and condition, and returns the parent as it left it.
-// An output that the server refuses becomes a failed one in the result.
-func (e *Engine) save(ctx context.Context, p *parent, current *unstructured.Unstructured, result *Result, typed bool) *unstructured.Unstructured {
+// save writes a result's outputs and condition. An output that the server refuses becomes a failed one in the result.
+func (ps *pass) save(ctx context.Context, result *Result) {
+	e, p, before := ps.engine, ps.parent, ps.current
 	walked := result.Nodes != nil || result.Outputs != nil
+	_, untyped := ps.given.(*unstructured.Unstructured)
 	request := outputs.Request{
-		Client: e.client, Manager: e.opts.Name + "-outputs", Parent: current, Typed: typed, Complete: walked && !e.opts.ReportOnly,
+		Client: e.client, Gate: &e.statusGate, Manager: e.opts.Name + "-outputs", Parent: ps.current, Typed: !untyped,
+		Complete: walked && !e.opts.ReportOnly, Inputs: ps.inputs.Load(), Ready: &result.Ready,
 		Refused: func(i int, err error) {
 			result.Outputs[i].State, result.Outputs[i].Value, result.Outputs[i].Err = graph.OutputFailed, nil, err
 			result.judge(result.Ready.ObservedGeneration, false)
 		},
-		EditStatus: func(parent *unstructured.Unstructured, status map[string]any) {
-			result.Ready = outputs.SetCondition(status, parent, result.Ready)
-			if e.opts.EditStatus != nil {
-				e.opts.EditStatus(parent, result, status)
-			}
-		},
+	}
+	if e.opts.EditStatus != nil {
+		request.EditStatus = func(parent *unstructured.Unstructured, status map[string]any) {
+			e.opts.EditStatus(parent, result, status)
+		}
 	}
 	for i := 0; request.Complete && i < len(result.Outputs); i++ {
 		output := result.Outputs[i]
@@ -35,20 +38,18 @@ func (e *Engine) save(ctx context.Context, p *parent, current *unstructured.Unst
 			Path: output.Path, Value: output.Value, Known: output.State == graph.OutputSet || output.State == graph.OutputAbsent,
 		})
 	}
-	mapping, err := e.registry.Lookup(ctx, current.GroupVersionKind())
+	mapping, err := e.registry.Lookup(ctx, ps.current.GroupVersionKind())
+	saved := outputs.Saved{Parent: ps.current, Err: err, Wake: retry.Failure(err)}
 	if err == nil {
 		request.Address = kube.Address{Mapping: mapping, Namespace: p.ref.Namespace, Name: p.ref.Name}
-		saved := p.saved.Save(ctx, request)
-		current, err = saved.Parent, saved.Err
-		result.retryIn(saved.RetryAfter)
-	} else {
-		result.retryIn(kube.Backoff(3))
+		saved = p.saved.Save(ctx, request)
 	}
-	if err != nil {
-		if ctx.Err() == nil { // the status cannot tell of this one
-			logr.FromContextOrDiscard(ctx).Error(err, "Saving outputs failed", "parent", p.ref.String())
+	ps.current, ps.wake = saved.Parent, ps.wake.And(saved.Wake).And(retry.At(e.statusGate.Sweep(object.Ref(p.ref))))
+	result.ReadyChanged = !saved.PutOff && !outputs.HasCondition(before, result.Ready)
+	if saved.Err != nil {
+		if ctx.Err() == nil && !saved.PutOff { // the status cannot tell of this one
+			logr.FromContextOrDiscard(ctx).Error(saved.Err, "Saving outputs failed", "parent", p.ref.String())
 		}
-		result.Errors = append(result.Errors, fmt.Errorf("%s: saving outputs: %w", p.ref, err))
+		result.Errors = append(result.Errors, fmt.Errorf("%s: saving outputs: %w", p.ref, saved.Err))
 	}
-	return current
 }

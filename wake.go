@@ -2,9 +2,12 @@ package bulkhead
 
 import (
 	"context"
+	"slices"
 
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/util/workqueue"
+
+	"github.com/bulkhead/bulkhead/internal/object"
 )
 
 // OnWake calls wake, which must be quick, whenever a parent needs another pass:
@@ -14,32 +17,46 @@ func (e *Engine) OnWake(wake func(parent types.NamespacedName)) (cancel func()) 
 	ps := e.parents
 	ps.mu.Lock()
 	defer ps.mu.Unlock()
-	ps.wakers[&wake] = true
+	ps.wakers = append(slices.Clip(ps.wakers), &wake)
 	return func() {
 		ps.mu.Lock()
 		defer ps.mu.Unlock()
-		delete(ps.wakers, &wake)
+		ps.wakers = slices.DeleteFunc(slices.Clone(ps.wakers), func(other *func(types.NamespacedName)) bool { return other == &wake })
+	}
+}
+
+// Wake asks for a pass of one parent, for a change that the engine cannot see,
+// such as one in a service that a Go function reads.
+func (e *Engine) Wake(name types.NamespacedName) {
+	if p := e.parents.named(name); p != nil {
+		e.parents.ask("Engine.Wake", p)
+	} else {
+		e.parents.tell(name)
 	}
 }
 
 // WakeAll wakes every parent that the engine has reconciled.
-func (e *Engine) WakeAll() { e.parents.wake(e.parents.all()...) }
+func (e *Engine) WakeAll() { e.parents.ask("Engine.WakeAll", e.parents.all()...) }
 
 // Forget frees what the engine holds for a parent that no longer exists, or
-// that has left its shard. It does not touch the cluster.
+// that has left its shard. It does not touch the cluster, nor wait for a pass.
 func (e *Engine) Forget(name types.NamespacedName) {
 	if p := e.parents.named(name); p != nil {
-		p.turn <- struct{}{}
-		defer func() { <-p.turn }()
-		e.forget(p)
+		e.parents.forget(p)
 	}
 }
 
-func (e *Engine) forget(p *parent) {
-	e.parents.remove(p)
+// release frees what is held for a parent, and says so if its children outlive that.
+func (e *Engine) release(p *parent) {
+	if log := e.logger.Load(); log != nil && !p.tornDown {
+		if kinds := e.watches.kindsWith(p.id); len(kinds) > 0 {
+			log.Info("A parent has gone or left the shard with no teardown, so its children stay", "parent", p.ref.String(), "kinds", kinds)
+		}
+	}
 	e.watches.beginPass(p)
 	e.watches.releaseUnread(p)
 	e.applier.Forget(p.ref)
+	e.statusGate.Forget(object.Ref(p.ref))
 }
 
 // Source is an engine's wake-ups as a controller-runtime source:

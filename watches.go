@@ -4,13 +4,14 @@ import (
 	"cmp"
 	"maps"
 	"slices"
+	"strings"
 	"sync"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/bulkhead/bulkhead/applyset"
 	"github.com/bulkhead/bulkhead/informer"
-	"github.com/bulkhead/bulkhead/internal/kube"
+	"github.com/bulkhead/bulkhead/internal/object"
 )
 
 // A watch is held for as long as the graph names its kind or a parent's last pass read it.
@@ -83,35 +84,68 @@ func (ws *watches) hold(key watchKey) (*watch, error) {
 }
 
 func (ws *watches) open(w *watch) (err error) {
-	wakeUsers := func() {
+	wakeUsers := func(cause string) {
 		ws.mu.Lock()
 		users := slices.Collect(maps.Keys(w.users))
 		ws.mu.Unlock()
-		ws.parents.wake(users...)
+		ws.parents.wake(cause, users...)
 	}
 	opts := informer.WatchOptions{
-		OnEvent:  func(informer.Event) { wakeUsers() },
-		OnHealth: func(health informer.Health) { wakeUsers(); ws.observe(health) },
+		OnEvent: func(event informer.Event) { wakeUsers(describe(event)) },
+		OnHealth: func(health informer.Health) {
+			wakeUsers("the watch of " + health.Target.String() + " is " + string(health.State))
+			ws.observe(health)
+		},
 	}
 	if w.key.members {
-		opts.OnEvent = func(event informer.Event) { ws.wakeOwner(event.Object); ws.wakeOwner(event.Old) }
+		opts.OnEvent = ws.wakeOwners
 		opts.Indexes = map[string]func(*unstructured.Unstructured) []string{setIndex: func(child *unstructured.Unstructured) []string {
-			return []string{setIndexKey(kube.Label(child, applyset.PartOfLabel), child.GetNamespace())}
+			return []string{object.Label(child, applyset.PartOfLabel)}
 		}}
 	}
 	w.lease, err = ws.registry.Watch(w.key.Target, opts)
 	return err
 }
 
-func setIndexKey(id, namespace string) string { return id + "/" + namespace }
+func (ws *watches) wakeOwners(event informer.Event) {
+	for _, child := range []*unstructured.Unstructured{event.Object, event.Old} {
+		if child == nil {
+			continue
+		}
+		if p := ws.parents.withID(object.Label(child, applyset.PartOfLabel)); p != nil {
+			ws.parents.wake(describe(event), p)
+		}
+	}
+}
 
-func (ws *watches) wakeOwner(child *unstructured.Unstructured) {
-	if child == nil {
-		return
+func describe(event informer.Event) string {
+	return object.RefOf(event.Object).String() + " was " + strings.ToLower(string(event.Type))
+}
+
+// ofMembers returns the running watches of children.
+func (ws *watches) ofMembers() (running []*watch) {
+	ws.mu.Lock()
+	for _, w := range ws.held {
+		if w.key.members && w.lease != nil {
+			running = append(running, w)
+		}
 	}
-	if p := ws.parents.withID(kube.Label(child, applyset.PartOfLabel)); p != nil {
-		ws.parents.wake(p)
+	ws.mu.Unlock()
+	slices.SortFunc(running, func(a, b *watch) int {
+		x, y := a.key.Kind, b.key.Kind
+		return cmp.Or(cmp.Compare(x.Kind, y.Kind), cmp.Compare(x.Group, y.Group), cmp.Compare(x.Version, y.Version))
+	})
+	return running
+}
+
+// kindsWith names the kinds of which the caches have children of a set.
+func (ws *watches) kindsWith(id string) (kinds []string) {
+	for _, w := range ws.ofMembers() {
+		if list, err := w.lease.ByIndex(setIndex, id); err == nil && len(list.Items) > 0 {
+			kinds = append(kinds, w.key.Kind.GroupKind().String())
+		}
 	}
+	return slices.Compact(kinds)
 }
 
 // beginPass starts to note which watches p's pass reads.

@@ -16,8 +16,10 @@ import (
 	"k8s.io/client-go/kubernetes/scheme"
 	"k8s.io/client-go/rest"
 
+	"github.com/bulkhead/bulkhead/internal/gate"
 	"github.com/bulkhead/bulkhead/internal/kinds"
 	"github.com/bulkhead/bulkhead/internal/kube"
+	"github.com/bulkhead/bulkhead/internal/object"
 	"github.com/bulkhead/bulkhead/schemas"
 )
 
@@ -46,7 +48,7 @@ type Options struct {
 	Schemas schemas.Source
 	// Scheme names the kinds of typed objects. The default is client-go's.
 	Scheme *runtime.Scheme
-	// RequestTimeout bounds each request. The default is 15 s.
+	// RequestTimeout bounds each request. The default is 15 s for a read and 40 s for a write.
 	RequestTimeout time.Duration
 }
 
@@ -59,6 +61,16 @@ type Cache interface {
 	// ErrNotCached has them read from the server. Any other error fails the
 	// objects concerned with no retry: start a pass when the cache recovers.
 	Members(ctx context.Context, kind schema.GroupVersionKind, namespace, id string) (*unstructured.UnstructuredList, error)
+}
+
+// Locator is a Cache that can also say where members are, so that they are
+// found even if the parent has lost its record.
+type Locator interface {
+	Cache
+	// Kinds returns the kinds that it caches or is meant to, in their versions.
+	Kinds() []schema.GroupVersionKind
+	// Namespaces returns those in which it has objects of a kind whose PartOfLabel is id.
+	Namespaces(kind schema.GroupVersionKind, id string) []string
 }
 
 // ErrNotCached is a Cache's way to say "ask the server".
@@ -76,11 +88,14 @@ type Mapper interface {
 // Applier manages the children of any number of parents. It is safe for
 // concurrent use, but calls for one parent must not overlap.
 type Applier struct {
-	opts   Options
-	client *kube.Client
+	opts      Options
+	client    *kube.Client
+	discovery *kinds.Mapper
+	gate      gate.Gate
 
 	mu       sync.Mutex
-	memories map[string]*memory // by set id
+	memories map[object.Ref]*memory
+	running  *background // nil unless Start runs
 }
 
 // New returns an Applier. It sends no request.
@@ -95,12 +110,9 @@ func New(cfg *rest.Config, opts Options) (*Applier, error) {
 	if err != nil {
 		return nil, err
 	}
+	discovery := kinds.New(client.REST)
 	if opts.Mapper == nil {
-		client, err := kube.NewREST(cfg)
-		if err != nil {
-			return nil, err
-		}
-		opts.Mapper = kinds.New(client)
+		opts.Mapper = discovery
 	}
 	if opts.Schemas == nil {
 		cluster, err := schemas.FromCluster(cfg)
@@ -112,26 +124,50 @@ func New(cfg *rest.Config, opts Options) (*Applier, error) {
 	if opts.Scheme == nil {
 		opts.Scheme = scheme.Scheme
 	}
-	return &Applier{opts: opts, client: client, memories: map[string]*memory{}}, nil
+	return &Applier{opts: opts, client: client, discovery: discovery, memories: map[object.Ref]*memory{}}, nil
 }
+
+// Latest returns the given parent or, if a cache gave an older one than the
+// Applier has seen, that newer one in the same Go type. Render children from it.
+func (a *Applier) Latest(parent runtime.Object) (runtime.Object, error) {
+	given, err := object.Unstructured(parent, a.opts.Scheme)
+	if err != nil {
+		return nil, fmt.Errorf("parent: %w", err)
+	}
+	if newer := a.memoryOf(given).catchUp(given); newer != nil {
+		return object.Like(parent, newer)
+	}
+	return parent, nil
+}
+
+// Remember tells the Applier of a parent as the server has returned it, such as
+// after a write of its status, so that [Applier.Latest] is not older.
+func (a *Applier) Remember(parent *unstructured.Unstructured) { a.memoryOf(parent).sawParent(parent) }
 
 // Forget frees what is remembered of a parent that went away without a Teardown.
-func (a *Applier) Forget(parent Ref) { a.forget(ID(parent)) }
-
-func (a *Applier) forget(id string) {
+func (a *Applier) Forget(parent Ref) {
+	a.gate.Forget(object.Ref(parent))
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	delete(a.memories, id)
+	delete(a.memories, object.Ref(parent))
 }
 
-func (a *Applier) memoryOf(id string, parent *unstructured.Unstructured) *memory {
+func (a *Applier) memoryOf(parent *unstructured.Unstructured) *memory {
+	ref := object.RefOf(parent)
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	if m := a.memories[id]; m == nil || m.parentUID != parent.GetUID() {
-		a.memories[id] = newMemory(parent.GetUID())
+	if m := a.memories[ref]; m == nil || m.parentUID != parent.GetUID() {
+		a.memories[ref] = newMemory(parent.GetUID())
 	}
-	return a.memories[id]
+	return a.memories[ref]
 }
 
-// recordManager writes the parent's record, and marks that must outlive an apply.
-func (a *Applier) recordManager() string { return a.opts.Name + "-applyset" }
+// copyOfMemory is for a dry run, which must leave no trace.
+func (a *Applier) copyOfMemory(parent *unstructured.Unstructured) *memory {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if m := a.memories[object.RefOf(parent)]; m != nil && m.parentUID == parent.GetUID() {
+		return m.clone()
+	}
+	return newMemory(parent.GetUID())
+}

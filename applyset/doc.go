@@ -10,8 +10,9 @@
 //
 // The parent's record is widened before a write, and narrowed only once the
 // server has shown a kind to be empty. An object that exists and is not ours is
-// refused, unless its [Policy] adopts it. A delete needs the server's word, in
-// managedFields, that we labelled the object, and has preconditions.
+// refused, unless its [Policy] adopts it. A delete needs the seal that ties our
+// marks to that very object, the parent as the server has it, and no node that
+// may still want the object. It has preconditions.
 //
 // # Writes
 //
@@ -23,8 +24,8 @@
 //
 // Each object has its own result and deadline. A failure that a retry can help
 // sets [Result.RetryAfter]; passes before then repeat the error without asking
-// the server. Nothing blocks to wait for an object to go. Results and errors
-// hold no Secret value.
+// the server. When many objects of a kind fail, a few probes stand in for them.
+// Nothing blocks to wait for an object to go. Results and errors hold no Secret value.
 //
 // # Concurrency
 //

@@ -2,14 +2,8 @@ package applyset
 
 import (
 	"errors"
-	"slices"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/api/meta"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-
-	"github.com/bulkhead/bulkhead/internal/kube"
-	"github.com/bulkhead/bulkhead/internal/redact"
+	"github.com/bulkhead/bulkhead/applyset/internal/decide"
 )
 
 // Reason sorts failures by what would end them.
@@ -23,6 +17,7 @@ const (
 	NotServed   Reason = "NotServed"   // the server has no such kind
 	Terminating Reason = "Terminating" // it can be made again once it is gone
 	Unavailable Reason = "Unavailable" // the server or the cache could not answer
+	Pending     Reason = "Pending"     // it only waits: for a slow answer, its turn, or a newer parent
 )
 
 // Error is the failure of one object, or of a whole kind if Ref has no Name.
@@ -43,48 +38,7 @@ func (e *Error) Unwrap() error { return e.Err }
 // object, and so pruned none.
 var ErrEmpty = errors.New("nothing is wanted, so nothing is pruned: emptying a set takes AllowEmpty or a teardown")
 
-func invalid(ref Ref, err error) *Error { return &Error{Ref: ref, Reason: Invalid, Err: err} }
-
-// classify sorts the error of a request about ref.
-func classify(ref Ref, err error) *Error {
-	if sorted, ok := errors.AsType[*Error](err); ok {
-		return sorted
-	}
-	reason := Unavailable
-	switch {
-	case meta.IsNoMatchError(err), kube.IsTypeMissing(err):
-		reason = NotServed
-	case kube.IsMistake(err):
-		reason = Invalid
-	case apierrors.IsForbidden(err), apierrors.IsBadRequest(err), apierrors.IsInvalid(err):
-		reason = Denied
-	}
-	return &Error{Ref: ref, Reason: reason, Retryable: reason != Invalid, Err: err}
-}
-
-// masked returns e without secrets, which the server quotes in many refusals.
-func (e *Error) masked(secrets *redact.Values) *Error {
-	out := *e
-	if status := kube.Status(e.Err); status.Code != 0 {
-		status = *status.DeepCopy()
-		status.Message = secrets.Text(e.Err.Error())
-		if status.Details != nil {
-			for i, cause := range status.Details.Causes {
-				status.Details.Causes[i].Message, status.Details.Causes[i].Field = secrets.Text(cause.Message), secrets.Text(cause.Field)
-			}
-		}
-		out.Err = &apierrors.StatusError{ErrStatus: status}
-	} else if text := secrets.Text(e.Err.Error()); text != e.Err.Error() {
-		out.Err = errors.New(text)
-	}
-	return &out
-}
-
-// isImmutable reports whether a write was refused for changing what cannot
-// change. The server has no marker for that, only wordings.
-func isImmutable(err error) bool {
-	return apierrors.IsInvalid(err) && !kube.IsOutdated(err) && slices.ContainsFunc(kube.Causes(err), func(c metav1.StatusCause) bool {
-		return kube.Mentions(c.Message, "immutable", "may not change", "may not be changed", "cannot change",
-			"updates to statefulset spec", "updates to parameters are forbidden", "updates to provisioner are forbidden")
-	})
+func errorOf(f *decide.Failure) *Error {
+	byItself := f.Until == decide.UntilWatched || f.Until == decide.UntilEdited || f.Until == decide.UntilRested && f.Reason == decide.Invalid
+	return &Error{Ref: Ref(f.Ref), Reason: Reason(f.Reason), Retryable: !byItself, Err: f.Err}
 }

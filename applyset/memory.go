@@ -1,164 +1,165 @@
 package applyset
 
 import (
+	"maps"
+	"slices"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/bulkhead/bulkhead/internal/kube"
+	"github.com/bulkhead/bulkhead/applyset/internal/decide"
+	"github.com/bulkhead/bulkhead/applyset/internal/stored"
+	"github.com/bulkhead/bulkhead/internal/object"
+	"github.com/bulkhead/bulkhead/internal/retry"
 )
 
-// mistakeMemory is how long a refused object is not sent again. No retry is
-// scheduled, but a pass that comes anyway finds out if a schema has changed.
-const mistakeMemory = 5 * time.Minute
-
-// A memory is what passes of one set leave to the next. Losing it costs
-// requests, never safety.
+// A memory is what passes of one set leave to the next. Losing it costs requests, never safety.
 type memory struct {
 	parentUID types.UID
+
+	mu sync.Mutex
 	// parent is the newest one seen, until the caller's has caught up.
-	parent *kube.Packed
+	parent *object.Packed
+	notes
+	memos   map[object.Ref]decide.Memo
+	unshown map[object.Scope]map[string]sighting // by name
+	flights map[object.Ref]*flight
+}
+
+// notes are the facts about a whole set.
+type notes struct {
+	// orphaned says that the parent was seen being deleted without its children.
+	orphaned bool
+	// scopes is what the record should cover, in case it is wiped. It is never changed in place.
+	scopes stored.Orders
+	// searching says that the record was missing, and not every likely scope has been read since.
+	searching bool
 	// distrust has the next pass read from the server: the cache missed a member.
 	distrust bool
-	// setbacks counts the passes in a row that ended with something left to retry.
-	setbacks int
 	// schemaChanged is when a member that is a CRD was last written.
-	schemaChanged atomic.Pointer[time.Time]
-
-	mu     sync.Mutex
-	memos  map[Ref]*memo
-	writes map[scope]map[string]pending // those that the cache has not shown yet, by name
+	schemaChanged time.Time
+	backoff       retry.Backoff
 }
 
-// A memo belongs to the one goroutine that handles its object.
-type memo struct {
-	node string // the node that wanted it last
-	// The object was as wanted while it had this uid and these fields of ours.
-	wanted, fields, version string
-	uid                     types.UID
-	// resorted says that the server puts our list items in an order of its own.
-	resorted bool
-
-	failure *failure
-	fight   *fight
-}
-
-type failure struct {
-	attempt string // what was tried, on which version of the object
-	err     *Error
-	count   int
-	until   time.Time
-}
-
-type write struct {
-	object *unstructured.Unstructured
-	gone   bool // deleted or released
-}
-
-type pending struct {
-	*kube.Packed
-	gone bool
+// A sighting is the server's word about a member, kept until the cache has shown it.
+type sighting struct {
+	*object.Packed
+	gone bool // deleted or released
 }
 
 func newMemory(parent types.UID) *memory {
-	return &memory{parentUID: parent, memos: map[Ref]*memo{}, writes: map[scope]map[string]pending{}}
+	return &memory{parentUID: parent, memos: map[object.Ref]decide.Memo{}}
 }
 
-func (m *memory) schemaIsNew() bool {
-	changed := m.schemaChanged.Load()
-	return changed != nil && time.Since(*changed) < kube.SchemaDelay
-}
-
-func (m *memory) memoOf(ref Ref) *memo {
+func (m *memory) clone() *memory {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if m.memos[ref] == nil {
-		m.memos[ref] = &memo{}
+	c := newMemory(m.parentUID)
+	c.parent, c.notes, c.unshown = m.parent, m.notes, map[object.Scope]map[string]sighting{}
+	for ref, memo := range m.memos {
+		c.memos[ref] = memo.Unhindered()
 	}
-	return m.memos[ref]
+	for s, sightings := range m.unshown {
+		c.unshown[s] = maps.Clone(sightings)
+	}
+	return c
 }
 
-func (m *memory) wrote(ref Ref, w write) {
-	kept := pending{&kube.Packed{UID: w.object.GetUID(), ResourceVersion: w.object.GetResourceVersion()}, true}
-	if !w.gone {
-		kept = pending{Packed: kube.Pack(w.object)}
-	}
+func (m *memory) read() notes {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	s := ref.scope()
-	if m.writes[s] == nil {
-		m.writes[s] = map[string]pending{}
-	}
-	m.writes[s][ref.Name] = kept
+	return m.notes
 }
 
-// overlay corrects what a cache at some version shows by our own later writes.
-func (m *memory) overlay(s scope, objects map[string]*unstructured.Unstructured, version string) {
+func (m *memory) edit(change func(*notes)) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	for name, w := range m.writes[s] {
-		cached := objects[name]
-		shown := cached != nil && cached.GetUID() == w.UID
-		behind := kube.Older(version, w.ResourceVersion) && (cached == nil || w.IsNewerThan(cached))
-		switch {
-		case w.gone && (shown || behind):
-			delete(objects, name)
-		case !w.gone && behind:
-			objects[name] = w.Unpack()
-		default:
-			delete(m.writes[s], name)
-		}
-	}
-	if len(m.writes[s]) == 0 {
-		delete(m.writes, s)
-	}
+	change(&m.notes)
 }
 
-// keepOnly drops what is remembered of other objects and scopes.
-func (m *memory) keepOnly(object func(Ref) bool, r record) {
+func (m *memory) sawParent(parent *unstructured.Unstructured) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	for ref := range m.memos {
-		if !object(ref) {
-			delete(m.memos, ref)
-		}
-	}
-	for s := range m.writes {
-		if _, recorded := r.orders[s]; !recorded {
-			delete(m.writes, s)
-		}
+	m.orphaned = m.orphaned || decide.IsOrphaning(parent)
+	if !m.parent.IsNewerThan(parent) {
+		m.parent = object.Pack(parent)
 	}
 }
 
-// resting returns the last failure of the same attempt while it is too early to repeat it.
-func (m *memo) resting(attempt string) *Error {
-	if f := m.failure; f != nil && f.attempt == attempt && time.Now().Before(f.until) {
-		return f.err
+// catchUp returns a newer parent than the caller's, or nil.
+func (m *memory) catchUp(given *unstructured.Unstructured) *unstructured.Unstructured {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.orphaned = m.orphaned || decide.IsOrphaning(given)
+	if m.parent.IsNewerThan(given) {
+		return m.parent.Unpack()
 	}
+	m.parent = nil
 	return nil
 }
 
-func (m *memo) failed(attempt string, err *Error) {
-	count := 1
-	if m.failure != nil && m.failure.attempt == attempt {
-		count += m.failure.count
-	}
-	wait := mistakeMemory
-	if err.Retryable {
-		wait = kube.Backoff(count)
-	}
-	m.failure = &failure{attempt, err, count, time.Now().Add(wait)}
+func (m *memory) memo(ref object.Ref) decide.Memo {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.memos[ref]
 }
 
-// retryAfter is the wait until a failure should be tried again, or zero.
-func (m *memo) retryAfter() time.Duration {
-	if m.failure == nil || !m.failure.err.Retryable {
-		return 0
-	}
-	return until(m.failure.until)
+func (m *memory) keep(ref object.Ref, memo decide.Memo) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.memos[ref] = memo
 }
 
-func until(t time.Time) time.Duration { return max(time.Until(t), time.Millisecond) }
+func (m *memory) saw(ref object.Ref, live *unstructured.Unstructured, gone bool) {
+	seen := sighting{&object.Packed{UID: live.GetUID(), ResourceVersion: live.GetResourceVersion()}, true}
+	if !gone {
+		seen = sighting{Packed: object.Pack(live)}
+	}
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.unshown == nil {
+		m.unshown = map[object.Scope]map[string]sighting{}
+	}
+	if m.unshown[ref.Scope()] == nil {
+		m.unshown[ref.Scope()] = map[string]sighting{}
+	}
+	m.unshown[ref.Scope()][ref.Name] = seen
+}
+
+// overlay corrects what a cache at some version shows by what the server has said since.
+func (m *memory) overlay(s object.Scope, objects map[string]*unstructured.Unstructured, version string) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	for name, seen := range m.unshown[s] {
+		cached := objects[name]
+		outdated := cached != nil && cached.GetUID() == seen.UID && !object.Older(seen.ResourceVersion, cached.GetResourceVersion())
+		behind := object.Older(version, seen.ResourceVersion) && (cached == nil || seen.IsNewerThan(cached))
+		switch {
+		case seen.gone && (outdated || behind):
+			delete(objects, name)
+		case !seen.gone && behind:
+			objects[name] = seen.Unpack()
+		default:
+			delete(m.unshown[s], name)
+		}
+	}
+	if len(m.unshown[s]) == 0 {
+		delete(m.unshown, s)
+	}
+	if len(m.unshown) == 0 {
+		m.unshown = nil
+	}
+}
+
+// keepOnly drops what is remembered of other objects, and of scopes that need no record.
+func (m *memory) keepOnly(matters func(object.Ref) bool) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	maps.DeleteFunc(m.memos, func(ref object.Ref, _ decide.Memo) bool { return !matters(ref) && m.flights[ref] == nil })
+	maps.DeleteFunc(m.unshown, func(s object.Scope, sightings map[string]sighting) bool {
+		_, needed := m.scopes[s]
+		return !needed && !slices.ContainsFunc(slices.Collect(maps.Values(sightings)), func(seen sighting) bool { return seen.gone })
+	})
+}

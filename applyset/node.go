@@ -6,6 +6,9 @@ import (
 
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/bulkhead/bulkhead/applyset/internal/decide"
+	"github.com/bulkhead/bulkhead/internal/object"
 )
 
 // Child is an object that the parent should have.
@@ -32,8 +35,8 @@ func Children[T runtime.Object](objects ...T) []Child {
 type Policy struct {
 	// Adopt takes over an object that exists, unless it is in another set.
 	Adopt bool
-	// TakeOver names the field managers, besides kubectl's client-side apply,
-	// whose fields become ours on adoption, so that we can remove them.
+	// TakeOver names field managers whose fields become ours, so that those which
+	// the child lacks are removed. Adoption does that to kubectl's client-side apply anyway.
 	TakeOver []string
 	// Keep releases the object from the set where it would be deleted.
 	Keep bool
@@ -42,14 +45,16 @@ type Policy struct {
 	// Recreate deletes the object and makes it again when an immutable field
 	// must change and the server would accept the replacement. It does not
 	// apply to a kept object, a Namespace or a CRD.
-	Recreate       bool
+	Recreate bool
+	// DeleteContents deletes a Namespace or CRD even if it holds objects that
+	// are not the set's. Without it, such a one is released.
 	DeleteContents bool
 	// Ignore lists paths that are set on creation and then left to others.
 	Ignore []string
 }
 
-// Node is a source of children. Until a pass has applied it, its children are
-// unknown, and those that it had stay.
+// Node is a source of children. Until a pass has applied it, the children that it
+// had stay, and so does any object of its Kinds: see [Pass.MayWant].
 type Node struct {
 	ID string
 	// Kinds are those that it can make. None means any.
@@ -58,23 +63,18 @@ type Node struct {
 	DependsOn []string
 }
 
+// A node is one in a pass. All but its description is guarded by the pass's mutex.
 type node struct {
-	Node
-	order int // above that of every dependency
-	// Guarded by the pass's mutex.
-	started  bool
-	rendered bool // every child that it wants is known
-	applied  bool // and none failed
-	results  []ObjectResult
-}
-
-func (n *node) canMake(kind schema.GroupKind) bool {
-	return len(n.Kinds) == 0 || slices.ContainsFunc(n.Kinds, func(k schema.GroupVersionKind) bool { return k.GroupKind() == kind })
+	decide.Node
+	order   int // above that of every dependency
+	started bool
+	writes  []write
 }
 
 func (p *Pass) addNodes(nodes []Node) error {
+	p.byID = make(map[string]*node, len(nodes))
 	for _, given := range nodes {
-		n := &node{Node: given}
+		n := &node{Node: decide.Node{ID: given.ID, Kinds: given.Kinds, DependsOn: given.DependsOn}}
 		if n.ID == "" || p.byID[n.ID] != nil {
 			return fmt.Errorf("node %q: each node needs an ID of its own", n.ID)
 		}
@@ -90,30 +90,42 @@ func (p *Pass) addNodes(nodes []Node) error {
 	return nil
 }
 
-func (p *Pass) unrendered() []*node {
+// MayWant says that a node which this pass will not apply can want no objects
+// but these, so that others of its kinds can be pruned. An empty Namespace is the parent's.
+func (p *Pass) MayWant(nodeID string, objects ...Ref) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	return slices.DeleteFunc(slices.Clone(p.nodes), func(n *node) bool { return n.rendered })
-}
-
-// edges maps a node to those that it depends on.
-type edges map[string][]string
-
-// visit calls found for each node that is reached from id and not yet in seen.
-func (e edges) visit(id string, seen map[string]bool, found func(string)) {
-	for _, next := range e[id] {
-		if !seen[next] {
-			seen[next] = true
-			found(next)
-			e.visit(next, seen, found)
+	if n := p.byID[nodeID]; n != nil && !n.started {
+		n.Progress = decide.Named
+		for _, ref := range objects {
+			n.Names = append(n.Names, object.Ref(ref))
 		}
 	}
 }
 
-func (p *Pass) edges() edges {
-	e := edges{}
-	for _, n := range p.nodes {
-		e[n.ID] = slices.Clip(n.DependsOn)
+// NotReady says that the objects of a node which was applied do not work yet.
+// The old children of the nodes that it depends on then stay: during a rollout,
+// the old Pods still need their ConfigMap.
+func (p *Pass) NotReady(nodeID string) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if n := p.byID[nodeID]; n != nil && n.Progress == decide.Finished {
+		n.Progress = decide.Unready
 	}
-	return e
+}
+
+// progress returns the nodes as they stand. The caller holds the mutex.
+func (p *Pass) progress() []decide.Node {
+	nodes := make([]decide.Node, len(p.nodes))
+	for i, n := range p.nodes {
+		nodes[i] = n.Node
+	}
+	return nodes
+}
+
+// unapplied returns the nodes that may still write.
+func (p *Pass) unapplied() []*node {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return slices.DeleteFunc(slices.Clone(p.nodes), func(n *node) bool { return n.Progress >= decide.Unready })
 }

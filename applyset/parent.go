@@ -3,212 +3,159 @@ package applyset
 import (
 	"context"
 	"errors"
-	"fmt"
-	"maps"
-	"reflect"
 	"slices"
 	"time"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
 
+	"github.com/bulkhead/bulkhead/applyset/internal/decide"
+	"github.com/bulkhead/bulkhead/applyset/internal/stored"
+	"github.com/bulkhead/bulkhead/internal/fault"
 	"github.com/bulkhead/bulkhead/internal/kube"
 	"github.com/bulkhead/bulkhead/internal/marks"
+	"github.com/bulkhead/bulkhead/internal/object"
 )
 
-const (
-	// guardedTries is how often a guarded write is tried on an object that keeps changing.
-	guardedTries = 4
-	// foresight bounds the look-ups for kinds that later nodes will need.
-	foresight = 200 * time.Millisecond
-)
+// mostRereads is how often the parent may turn out to have changed before an edit gives up.
+const mostRereads = 3
 
-var errParentChanged = errors.New("the parent has changed since it was read")
+// A parent is what one pass knows of its parent.
+type parent struct {
+	applier *Applier
+	memory  *memory
+	set     stored.Set
+	// given is the one that the children were made for, and typed the caller's form of it.
+	given *unstructured.Unstructured
+	typed runtime.Object
 
-// cover widens the record so that it has the scopes, before anything is written there.
-func (p *Pass) cover(ctx context.Context, scopes []scope, order int) error {
-	defer p.takeTurn()()
-	if p.marked() && !slices.ContainsFunc(scopes, func(s scope) bool { return !p.record.covers(s, order) }) {
-		return nil
-	}
-	if p.recordErr != nil {
-		return p.recordErr
-	}
-	wider := p.foresee(ctx, scopes[0].namespace)
-	for _, s := range scopes {
-		wider.add(s, order)
-	}
-	if err := p.widen(ctx, wider); err != nil {
-		p.recordErr = fmt.Errorf("recording it on the parent: %w", err)
-	}
-	return p.recordErr
+	// turn is held to use the rest. It is no mutex, since it is held across requests.
+	turn   chan struct{}
+	live   *unstructured.Unstructured
+	record stored.Record
+	// shown is when the server last returned it in this pass.
+	shown time.Time
+	// derived says that live is given, changed only by this pass.
+	derived bool
+	// gone says that a teardown has found the server without it.
+	gone bool
+	// failed spares the pass's other tasks a request that has just failed.
+	failed error
 }
 
-// takeTurn lets one node at a time use the parent. None may go on until the
-// request of the one before has ended, which its deadline bounds.
-func (p *Pass) takeTurn() (done func()) {
+func (p *parent) lock() (unlock func()) {
 	p.turn <- struct{}{}
 	return func() { <-p.turn }
 }
 
-// confirmAlive asks the server, once a pass, whether the parent still wants a
-// new child in a scope. One made for a parent that has gone would stay for good.
-func (p *Pass) confirmAlive(ctx context.Context, s scope, order int) error {
-	err := func() error {
-		defer p.takeTurn()()
-		if !p.confirmed && p.recordErr == nil {
-			if err := p.reread(ctx); err != nil {
-				p.recordErr = fmt.Errorf("reading the parent: %w", err)
-			}
-		}
-		if p.parent.GetDeletionTimestamp() != nil {
-			return errParentChanged
-		} else if p.confirmed {
-			return nil
-		}
-		return p.recordErr
-	}()
-	if err != nil {
-		return err
-	}
-	return p.cover(ctx, []scope{s}, order)
+func (p *parent) snapshot() (*unstructured.Unstructured, stored.Record) {
+	defer p.lock()()
+	return p.live, p.record
 }
 
-// foresee returns the visible scopes that nodes still to come will probably
-// write in, so that one request records them all.
-func (p *Pass) foresee(ctx context.Context, namespace string) record {
-	expected := record{orders: map[scope]int{}}
-	if p.cache == nil || p.fresh {
-		return expected
+func (p *parent) adopt(live *unstructured.Unstructured) error {
+	record, err := p.set.ReadRecord(live)
+	if errors.Is(err, stored.ErrOtherTool) {
+		return &decide.Failure{Ref: p.set.Parent, Reason: decide.NotOwned, Until: decide.UntilEdited, Err: err}
+	} else if err != nil {
+		return decide.Mistaken(p.set.Parent, err)
 	}
-	ctx, cancel := context.WithTimeout(ctx, foresight)
-	defer cancel()
-	if p.ref.Namespace != "" {
-		namespace = p.ref.Namespace
-	}
-	for _, node := range p.unrendered() {
-		for _, kind := range node.Kinds {
-			mapping, err := p.opts.Mapper.Lookup(ctx, kind)
-			if err != nil || kube.Namespaced(mapping) && namespace == "" {
-				continue
-			}
-			s := scopeIn(mapping, namespace)
-			if _, known := expected.orders[s]; !known {
-				if _, err := p.cache.Members(ctx, kind, s.namespace, p.id); err != nil {
-					continue
-				}
-			}
-			expected.add(s, node.order)
-		}
-	}
-	return expected
-}
-
-func (p *Pass) widen(ctx context.Context, more record) error {
-	for try := 1; ; try++ {
-		next, before := p.record.clone(), p.record
-		if len(next.orders) == 0 {
-			next.inherited = p.inherited().String()
-		}
-		for s, order := range more.orders {
-			next.add(s, order)
-		}
-		err := p.saveRecord(ctx, next)
-		if err == nil {
-			for s := range next.orders {
-				if _, had := before.orders[s]; !had {
-					p.untouched.Store(s, true)
-				}
-			}
-		}
-		if !kube.IsOutdated(err) || try == guardedTries {
-			return err
-		}
-		if err := p.reread(ctx); err != nil {
-			return err
-		}
-		if p.parent.GetDeletionTimestamp() != nil {
-			return errParentChanged
-		}
-	}
-}
-
-// marked reports whether the parent has its label and finalizer.
-func (p *Pass) marked() bool {
-	return kube.Label(p.parent, marks.ID) == p.id && (!p.opts.Finalizer || p.hasFinalizer())
-}
-
-func (p *Pass) hasFinalizer() bool {
-	return slices.Contains(p.parent.GetFinalizers(), marks.Finalizer(p.opts.Name))
-}
-
-func (p *Pass) saveRecord(ctx context.Context, next record) error {
-	metadata := map[string]any{"labels": map[string]any{marks.ID: p.id}, "annotations": next.annotations(p.ref, p.opts.Name)}
-	if p.opts.Finalizer && !p.hasFinalizer() {
-		metadata["finalizers"] = append(p.parent.GetFinalizers(), marks.Finalizer(p.opts.Name))
-	}
-	if err := p.patchParent(ctx, metadata); err != nil {
-		return err
-	}
-	p.record = next
+	p.live, p.record = live, record
 	return nil
 }
 
-func (p *Pass) patchParent(ctx context.Context, metadata map[string]any) error {
-	at, err := p.parentAddress(ctx)
-	if err != nil {
-		return err
-	}
-	saved, err := p.client.PatchMetadata(ctx, at, p.applier.recordManager(), p.parent, metadata)
-	if err == nil {
-		p.parent, p.memory.parent, p.confirmed = saved, kube.Pack(saved), true
-	}
-	return err
+func (p *parent) address(ctx context.Context) (kube.Address, error) {
+	mapping, err := p.applier.opts.Mapper.Lookup(ctx, p.given.GroupVersionKind())
+	return kube.Address{Mapping: mapping, Namespace: p.set.Parent.Namespace, Name: p.set.Parent.Name}, err
 }
 
-// reread replaces the parent and its record by the server's.
-func (p *Pass) reread(ctx context.Context) error {
-	at, err := p.parentAddress(ctx)
+// reread asks the server. One that was made again under the same name is another parent.
+func (p *parent) reread(ctx context.Context) error {
+	at, err := p.address(ctx)
 	if err != nil {
 		return err
 	}
-	live, err := p.client.Get(ctx, at)
+	live, err := p.applier.client.Get(ctx, at)
 	if err != nil {
 		return err
 	}
 	if uid := p.given.GetUID(); uid != "" && uid != live.GetUID() {
-		return errParentChanged
+		return decide.ErrParentChanged
 	}
-	current, err := readRecord(live, p.opts.Name)
-	if err == nil {
-		p.parent, p.memory.parent, p.record, p.confirmed = live, kube.Pack(live), current, true
-	}
-	return err
+	p.derived = p.derived && live.GetResourceVersion() == p.live.GetResourceVersion()
+	p.shown = time.Now()
+	p.memory.sawParent(live)
+	return p.adopt(live)
 }
 
-// confirmParent checks that what this pass wanted came from today's parent.
-func (p *Pass) confirmParent(ctx context.Context) error {
-	if err := p.reread(ctx); err != nil {
-		return err
+// edit patches the metadata, and asks for the patch anew whenever the parent has changed meanwhile. A nil one is none.
+func (p *parent) edit(ctx context.Context, patch func() (map[string]any, error)) error {
+	for rereads := 0; ; rereads++ {
+		metadata, err := patch()
+		if err != nil || metadata == nil {
+			return err
+		}
+		at, err := p.address(ctx)
+		if err != nil {
+			return err
+		}
+		saved, err := p.applier.client.PatchMetadata(ctx, at, p.set.RecordManager(), p.live, metadata)
+		switch {
+		case err == nil:
+			p.shown = time.Now()
+			p.memory.sawParent(saved)
+			return p.adopt(saved)
+		case !fault.IsOutdated(err):
+			return err
+		case rereads == mostRereads:
+			return decide.ErrParentChanged
+		}
+		if err := p.reread(ctx); err != nil {
+			return err
+		}
 	}
-	if p.parent.GetResourceVersion() != p.given.GetResourceVersion() && !reflect.DeepEqual(inputOf(p.parent), inputOf(p.given)) {
-		return errParentChanged
-	}
-	return nil
 }
 
-// inputOf returns what a person sets on a parent.
-func inputOf(parent *unstructured.Unstructured) map[string]any {
-	input := map[string]any{}
-	if parent.GetGeneration() == 0 { // else it stands for the content, and survives a Go type
-		input = maps.Clone(parent.Object)
-		delete(input, "status")
+// isCurrent reports whether live would have the children that given has. A
+// parent with no resourceVersion only names the set, so it cannot be out of date.
+func (p *parent) isCurrent() bool {
+	if p.derived || p.given.GetResourceVersion() == "" && !object.Terminating(p.live) {
+		return true
 	}
-	metadata := kube.Map(parent.Object, "metadata")
-	input["metadata"] = []any{parent.GetGeneration(), marks.Without(kube.Map(metadata, "labels")), marks.Without(kube.Map(metadata, "annotations"))}
-	return input
+	typed, err := object.Like(p.typed, p.live)
+	if err != nil {
+		return false
+	}
+	respelled, err := object.Unstructured(typed, p.applier.opts.Scheme)
+	return err == nil && decide.SameParent(respelled, p.given)
 }
 
-func (p *Pass) parentAddress(ctx context.Context) (kube.Address, error) {
-	mapping, err := p.opts.Mapper.Lookup(ctx, p.given.GroupVersionKind())
-	return kube.Address{Mapping: mapping, Namespace: p.ref.Namespace, Name: p.ref.Name}, err
+func (p *parent) hasFinalizer() bool {
+	return slices.Contains(p.live.GetFinalizers(), marks.Finalizer(p.set.Manager))
+}
+
+func (p *parent) isMarked() bool {
+	return p.set.HasRecord(p.live) && (p.hasFinalizer() || !p.applier.opts.Finalizer)
+}
+
+// marking returns the patch that stores a record, with the finalizer.
+func (p *parent) marking(r stored.Record) (map[string]any, error) {
+	if object.Terminating(p.live) {
+		return nil, decide.ErrParentChanged
+	}
+	metadata := p.set.Marks(r)
+	if p.applier.opts.Finalizer && !p.hasFinalizer() {
+		metadata["finalizers"] = append(p.live.GetFinalizers(), marks.Finalizer(p.set.Manager))
+	}
+	return metadata, nil
+}
+
+// unmarking returns the patch that takes the record and the finalizer off, or nil.
+func (p *parent) unmarking() map[string]any {
+	if object.Label(p.live, marks.ID) == "" && !p.hasFinalizer() {
+		return nil
+	}
+	metadata := stored.NoMarks()
+	metadata["finalizers"] = slices.DeleteFunc(p.live.GetFinalizers(), func(f string) bool { return f == marks.Finalizer(p.set.Manager) })
+	return metadata
 }

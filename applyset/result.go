@@ -5,8 +5,10 @@ import (
 	"slices"
 	"time"
 
+	"github.com/bulkhead/bulkhead/applyset/internal/decide"
 	"github.com/bulkhead/bulkhead/diff"
-	"github.com/bulkhead/bulkhead/internal/kube"
+	"github.com/bulkhead/bulkhead/internal/object"
+	"github.com/bulkhead/bulkhead/internal/retry"
 )
 
 // Action is what a pass did to an object, or in a dry run would do.
@@ -28,15 +30,31 @@ const (
 // IsWrite reports whether the action changes the object.
 func (a Action) IsWrite() bool { return a != Unchanged && a != Held && a != Failed }
 
+// Cause is why an object was written.
+type Cause string
+
+// The causes.
+const (
+	CauseNew      Cause = "new"      // it was not in the set
+	CauseChanged  Cause = "changed"  // what is wanted of it has changed
+	CauseDrift    Cause = "drift"    // someone else changed it: the diff names who, where the server knows
+	CauseMissing  Cause = "missing"  // someone deleted it since this Applier last saw it
+	CauseUnwanted Cause = "unwanted" // no node wants it
+)
+
 // ObjectResult is one object's outcome. It holds no Secret value.
 type ObjectResult struct {
 	Ref    Ref
 	Node   string
 	Action Action
-	// Diff is what an update changed. In a dry run a create has one too.
+	// Cause is set if Action is a write.
+	Cause Cause
+	// Diff is what an update or an adoption changed. In a dry run a create has one too.
 	Diff diff.Result
-	// Note explains Held.
+	// Note explains Held, and says what else a write does or may do.
 	Note string
+	// Warnings are the server's, about the write. They are in Result.Warnings too.
+	Warnings []string
 	// Err is an *Error if Action is Failed.
 	Err error
 }
@@ -59,11 +77,12 @@ type Result struct {
 	// Errors are the failures that belong to no one object: a kind that could
 	// not be listed, a record that could not be saved.
 	Errors []error
-	// Warnings need a person's eye but fail nothing: a fight over a field.
+	// Warnings need a person's eye but fail nothing: a fight over a field, an object that is left behind.
 	Warnings []string
 	// RetryAfter is when another pass could do more without any change. Zero is never.
 	RetryAfter time.Duration
-	// Rerun says that an object moved between nodes, which a second pass completes.
+	// Rerun says that an object moved between nodes, which a second round completes:
+	// apply the nodes and Finish again, on this Pass or a new one.
 	Rerun bool
 	// TornDown says that a teardown is complete.
 	TornDown bool
@@ -78,4 +97,49 @@ func (r *Result) Err() error {
 	return errors.Join(slices.Concat(all, r.Errors)...)
 }
 
-func (r *Result) retryIn(wait time.Duration) { r.RetryAfter = kube.Sooner(r.RetryAfter, wait) }
+// A report is a result in the making.
+type report struct {
+	Result
+	wake retry.Wake
+}
+
+func (r *report) add(ref object.Ref, node string, v decide.Verdict) {
+	result := ObjectResult{Ref: Ref(ref), Node: node, Action: Action(v.Action), Diff: v.Diff, Note: v.Note, Warnings: v.ServerWarnings}
+	if v.Failure != nil {
+		result.Err = errorOf(v.Failure)
+	}
+	if result.Action.IsWrite() {
+		result.Cause = Cause(v.Cause)
+	}
+	r.Objects, r.wake = append(r.Objects, result), r.wake.And(v.Wake).And(v.Failure.Wake())
+	for _, warning := range slices.Concat(v.Warnings, v.ServerWarnings) {
+		r.warn(ref, warning)
+	}
+}
+
+func (r *report) warn(ref object.Ref, text string) {
+	r.Warnings = append(r.Warnings, ref.String()+": "+text)
+}
+
+// fail notes a failure that belongs to no one object's result.
+func (r *report) fail(f *decide.Failure) {
+	r.wake = r.wake.And(f.Wake())
+	if !errors.Is(f, decide.ErrParentChanged) {
+		r.Errors = append(r.Errors, errorOf(f))
+	}
+}
+
+// include adds the writes of an earlier round, or of requests that outlived their pass.
+func (r *report) include(earlier Result) {
+	for _, written := range earlier.Objects {
+		if !written.Action.IsWrite() {
+			continue
+		}
+		if i := slices.IndexFunc(r.Objects, func(o ObjectResult) bool { return o.Ref == written.Ref }); i < 0 {
+			r.Objects = append(r.Objects, written)
+		} else if r.Objects[i].Action == Unchanged {
+			r.Objects[i] = written
+		}
+	}
+	r.Warnings = append(r.Warnings, earlier.Warnings...)
+}

@@ -7,117 +7,202 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	"github.com/bulkhead/bulkhead/internal/kube"
+	"github.com/bulkhead/bulkhead/applyset/internal/decide"
+	"github.com/bulkhead/bulkhead/applyset/internal/stored"
+	"github.com/bulkhead/bulkhead/internal/fault"
+	"github.com/bulkhead/bulkhead/internal/object"
 )
 
-// A survey is what can be seen of the scopes in the record.
+// A survey is what can be seen of the scopes in which members may be.
 type survey struct {
+	// recorded are the scopes in the record, and known those that it should have too.
+	recorded, known stored.Orders
 	// A scope is in one of the two, or in neither if its kind is not served.
-	views  map[scope]*view
-	unseen map[scope]*Error
+	views  map[object.Scope]*view
+	unseen map[object.Scope]*decide.Failure
+	// unsearched are failures in the scopes that are only likely, for a parent with no record.
+	unsearched []*decide.Failure
 }
 
-func (p *Pass) survey(ctx context.Context) survey {
-	scopes := slices.Collect(maps.Keys(p.record.orders))
+// survey reads the known scopes, those where the pass or the cache has found
+// objects and, if search is set, the parent's namespace for every kind in use.
+func (p *Pass) survey(ctx context.Context, search bool) *survey {
+	_, record := p.parent.snapshot()
+	found := &survey{recorded: record.Orders, known: record.Orders.Union(p.memory.read().scopes), views: map[object.Scope]*view{}, unseen: map[object.Scope]*decide.Failure{}}
+	if p.inUse == nil {
+		p.inUse = p.kindsInUse()
+	}
+	places, kinds := found.known.Union(), p.inUse
+	for ref := range p.claims {
+		places.Add(ref.Scope(), 0)
+	}
+	locator, _ := p.reader.cache.(Locator)
+	for _, kind := range kinds {
+		if search {
+			places.Add(object.Scope{Kind: kind.GroupKind(), Namespace: p.set.Parent.Namespace}, 0)
+		}
+		if locator != nil {
+			for _, namespace := range locator.Namespaces(kind, p.set.ID) {
+				places.Add(object.Scope{Kind: kind.GroupKind(), Namespace: namespace}, 0)
+			}
+		}
+	}
+
+	scopes := places.Scopes()
 	views, errs := make([]*view, len(scopes)), make([]error, len(scopes))
-	each(len(scopes), func(i int) {
+	var unread []int
+	for i, s := range scopes {
+		if views[i] = p.reader.readAlready(s); views[i] == nil {
+			unread = append(unread, i)
+		}
+	}
+	each(len(unread), func(j int) {
+		i := unread[j]
 		errs[i] = guarded(func() (err error) {
-			views[i], err = p.look(ctx, scopes[i])
+			views[i], err = p.reader.look(ctx, scopes[i], kinds)
 			return err
 		})
 	})
-	found := survey{map[scope]*view{}, map[scope]*Error{}}
 	for i, s := range scopes {
-		if errs[i] != nil {
-			found.unseen[s] = classify(s.ref(""), errs[i])
-		} else if views[i] != nil {
+		_, known := found.known[s]
+		switch {
+		case errs[i] != nil && known:
+			found.unseen[s] = decide.Classify(s.Ref(""), errs[i])
+		case errs[i] != nil && !apierrors.IsForbidden(errs[i]):
+			found.unsearched = append(found.unsearched, decide.Classify(s.Ref(""), errs[i]))
+		case errs[i] == nil && views[i] != nil:
 			found.views[s] = views[i]
 		}
 	}
 	return found
 }
 
-// look returns a view of a scope, or nil if no version of its kind is served.
-func (p *Pass) look(ctx context.Context, s scope) (*view, error) {
-	p.mu.Lock()
-	known := slices.Clone(p.views[s])
-	p.mu.Unlock()
-	for _, v := range known {
-		if p.load(ctx, v); v.err == nil {
-			return v, nil
+// kindsInUse are those of the nodes and of the cache, in the versions that they use.
+func (p *Pass) kindsInUse() (kinds []schema.GroupVersionKind) {
+	add := func(more []schema.GroupVersionKind) {
+		for _, kind := range more {
+			if !slices.Contains(kinds, kind) {
+				kinds = append(kinds, kind)
+			}
 		}
 	}
-	v, err := p.lookAs(ctx, s, p.versionOf(s.kind).Version)
-	if meta.IsNoMatchError(err) || kube.IsTypeMissing(err) {
-		v, err = p.lookAs(ctx, s, "")
+	for _, n := range p.nodes {
+		add(n.Kinds)
+	}
+	if locator, ok := p.reader.cache.(Locator); ok {
+		add(locator.Kinds())
+	}
+	return kinds
+}
+
+func (r *reader) readAlready(s object.Scope) *view {
+	r.mu.Lock()
+	known := slices.Clone(r.views[s])
+	r.mu.Unlock()
+	for _, v := range known {
+		<-v.loaded
+		if v.err == nil {
+			return v
+		}
+	}
+	return nil
+}
+
+// look returns a view of a scope, or nil if no version of its kind is served.
+// It tries the version in use first, and others only if that one is the trouble.
+func (r *reader) look(ctx context.Context, s object.Scope, inUse []schema.GroupVersionKind) (*view, error) {
+	version := ""
+	if i := slices.IndexFunc(inUse, func(k schema.GroupVersionKind) bool { return k.GroupKind() == s.Kind }); i >= 0 {
+		version = inUse[i].Version
+	}
+	v, err := r.lookAs(ctx, s, version)
+	if meta.IsNoMatchError(err) || fault.IsTypeMissing(err) {
+		v, err = r.lookAs(ctx, s, "")
 	}
 	if meta.IsNoMatchError(err) {
 		return nil, nil
 	}
+	if fault.IsConversion(err) {
+		versions, _ := r.applier.discovery.Versions(ctx, s.Kind.Group) // with none, the first error stands
+		for _, version := range versions {
+			if other, err := r.lookAs(ctx, s, version); err == nil {
+				return other, nil
+			}
+		}
+	}
 	return v, err
 }
 
-func (p *Pass) lookAs(ctx context.Context, s scope, version string) (*view, error) {
-	mapping, err := p.opts.Mapper.Lookup(ctx, s.kind.WithVersion(version))
+func (r *reader) lookAs(ctx context.Context, s object.Scope, version string) (*view, error) {
+	mapping, err := r.applier.opts.Mapper.Lookup(ctx, s.Kind.WithVersion(version))
 	if err != nil {
 		return nil, err
 	}
-	v := p.viewOf(ctx, mapping, s.namespace)
-	return v, v.err
+	if namespaced := mapping.Scope.Name() == meta.RESTScopeNameNamespace; namespaced && s.Namespace == "" {
+		return nil, nil // a scope is one namespace
+	}
+	v := r.viewOf(ctx, mapping, s.Namespace)
+	if v.err != nil {
+		return nil, v.err
+	}
+	return v, nil
 }
 
-// A member is an object that we wrote, on its way out of the set.
-type member struct {
-	ref    Ref
-	view   *view
-	object *unstructured.Unstructured
-	tag
-
-	action Action // empty until something is decided
-	note   string
-	err    *Error
-	gone   bool
-}
-
-// members returns the proven members that pass the filter, highest order first.
-func (p *Pass) members(found survey, filter func(Ref) bool) []*member {
-	var members []*member
-	listed := map[*view]bool{}
+// members returns the proven members that pass a filter, highest order first.
+func (p *Pass) members(found *survey, filter func(object.Ref) bool) (members []decide.Member) {
+	listed := map[object.Scope]bool{}
 	for _, v := range found.views {
-		if listed[v] {
+		if listed[v.scope] {
 			continue
 		}
-		listed[v] = true
-		for name, object := range v.objects {
-			if ref := v.scope.ref(name); filter(ref) {
-				if standing := p.standingOf(object); standing.proven {
-					members = append(members, &member{ref: ref, view: v, object: object, tag: standing.tag})
+		listed[v.scope] = true
+		for name, live := range p.reader.objectsOf(v) {
+			if ref := v.scope.Ref(name); filter(ref) {
+				if standing := p.set.StandingOf(live); standing.Member {
+					members = append(members, decide.Member{Ref: ref, Object: live, Tag: standing.Tag})
 				}
 			}
 		}
 	}
-	slices.SortFunc(members, func(a, b *member) int {
-		if a.Order != b.Order {
-			return b.Order - a.Order
-		}
-		return a.ref.compare(b.ref)
-	})
+	slices.SortFunc(members, decide.CompareMembers)
 	return members
 }
 
-func everyRef(Ref) bool { return true }
+func everyRef(object.Ref) bool { return true }
 
-func (found survey) unseenScopes() []scope {
-	return slices.SortedFunc(maps.Keys(found.unseen), func(a, b scope) int { return a.ref("").compare(b.ref("")) })
+// viewOf returns the view that a member was found in.
+func (found *survey) viewOf(ref object.Ref) *view {
+	if v := found.views[ref.Scope()]; v != nil {
+		return v
+	}
+	for _, v := range found.views { // a kind with no namespaces may have been looked for in one
+		if v.scope == ref.Scope() {
+			return v
+		}
+	}
+	return nil
 }
 
-// report notes a failure that belongs to no one object.
-func (p *Pass) report(err *Error) {
-	p.result.Errors = append(p.result.Errors, err)
-	// A cache is retrying a forbidden kind already, and will tell.
-	if err.Retryable && (p.cache == nil || !apierrors.IsForbidden(err) || err.Ref == p.ref) {
-		p.setback()
+// confirm replaces the views of some scopes by the server's.
+func (found *survey) confirm(ctx context.Context, r *reader, scopes []object.Scope) {
+	views := make([]*view, len(scopes))
+	each(len(scopes), func(i int) { views[i] = r.confirm(ctx, found.viewOf(scopes[i].Ref(""))) })
+	for _, v := range views {
+		maps.DeleteFunc(found.views, func(_ object.Scope, old *view) bool { return old.scope == v.scope })
+		if v.err != nil {
+			found.unseen[v.scope] = v.err
+		} else {
+			found.views[v.scope] = v
+		}
 	}
+}
+
+func (found *survey) unseenOrders() stored.Orders {
+	orders := stored.Orders{}
+	for s := range found.unseen {
+		orders[s] = found.known[s]
+	}
+	return orders
 }

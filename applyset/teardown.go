@@ -4,129 +4,193 @@ import (
 	"context"
 	"errors"
 	"maps"
-	"slices"
 
 	"k8s.io/apimachinery/pkg/runtime"
 
-	"github.com/bulkhead/bulkhead/internal/kube"
+	"github.com/bulkhead/bulkhead/applyset/internal/decide"
+	"github.com/bulkhead/bulkhead/applyset/internal/stored"
+	"github.com/bulkhead/bulkhead/internal/fault"
 	"github.com/bulkhead/bulkhead/internal/marks"
+	"github.com/bulkhead/bulkhead/internal/object"
 )
 
 // Teardown removes every member, dependents first, and then the parent's record
 // and finalizer. It never waits: call it again until the result is TornDown.
 // It needs nothing but the parent.
+//
+// It releases the members instead if the parent has [OrphanAnnotation], or was
+// seen being deleted with the orphan policy.
 func (a *Applier) Teardown(ctx context.Context, parent runtime.Object, opts PassOptions) (*Result, error) {
 	p, err := a.open(parent, opts)
-	if p != nil && a.opts.Finalizer && p.given.GetDeletionTimestamp() != nil && !p.hasFinalizer() {
-		return p.tornDown(), nil
+	if p != nil && p.isLetGo() {
+		return p.leave(ctx), nil
 	}
 	if err != nil {
 		return nil, err
 	}
-	// While there is only waiting to do, the cache is enough.
-	if p.cache != nil && !p.abandoned() && !p.moved() {
-		if r := p.dismantling(ctx); len(r.next()) == 0 && !r.complete() {
-			return r.conclude(), nil
-		}
-		maps.DeleteFunc(p.views, func(_ scope, views []*view) bool { return !views[0].live })
+	p.describeSet()
+	if waiting := p.waitInCache(ctx); waiting != nil {
+		return waiting, nil
 	}
 
-	// A parent made again under the same name has the same set.
-	err = p.reread(ctx)
-	parentGone := kube.IsObjectMissing(err)
+	err = p.parent.reread(ctx)
+	p.parent.gone = fault.IsObjectMissing(err)
 	switch {
-	case errors.Is(err, errParentChanged), a.opts.Finalizer && (parentGone || err == nil && !p.hasFinalizer() && p.parent.GetDeletionTimestamp() != nil):
-		return p.tornDown(), nil
-	case err != nil && !parentGone:
-		return nil, classify(p.ref, err)
+	case errors.Is(err, decide.ErrParentChanged): // one made again under the same name has the same set
+		return p.tornDown(&report{}), nil
+	case a.opts.Finalizer && p.parent.gone, p.isLetGo():
+		return p.leave(ctx), nil
+	case err != nil && !p.parent.gone:
+		return nil, errorOf(decide.Classify(p.set.Parent, err))
 	}
-	if p.fresh = true; p.abandoned() {
-		p.cache = nil
+	p.parent.given, p.parent.typed, p.parent.derived = p.parent.live, p.parent.live, true
+	p.describeSet()
+
+	r := &report{}
+	p.storeOrphaning(ctx, r)
+	p.reader.fresh = true
+	if p.has(marks.Abandon) {
+		p.reader.cache = nil // a kind that its watch cannot read may still be listed
 	}
-	r := p.dismantling(ctx)
-	r.run(ctx)
-	result := r.conclude()
-	if !r.complete() && !p.abandoned() || opts.DryRun {
-		return result, nil
+	removal := p.dismantling(ctx)
+	removal.run(ctx)
+	removal.report(r)
+	if !removal.complete() && !removal.Abandon {
+		return p.conclude(r), nil
 	}
-	if !parentGone {
-		if err := p.unmark(ctx); err != nil {
-			p.reportOnParent(err)
-			return p.close(), nil
+	return p.letGo(ctx, removal.found.recorded, r), nil
+}
+
+// Abandon takes the record and the finalizer off a parent, and leaves its members as they are.
+func (a *Applier) Abandon(ctx context.Context, parent runtime.Object) (*Result, error) {
+	p, err := a.open(parent, PassOptions{NoCache: true})
+	if err != nil {
+		return nil, err
+	}
+	err = p.parent.reread(ctx)
+	p.parent.gone = fault.IsObjectMissing(err) || errors.Is(err, decide.ErrParentChanged)
+	if err != nil && !p.parent.gone {
+		return nil, errorOf(decide.Classify(p.set.Parent, err))
+	}
+	return p.letGo(ctx, p.parent.record.Orders, &report{}), nil
+}
+
+func (p *Pass) has(annotation string) bool {
+	return object.Annotation(p.parent.live, annotation) == "true"
+}
+
+// isLetGo reports whether the parent is being deleted and our finalizer is off already.
+func (p *Pass) isLetGo() bool {
+	return p.applier.opts.Finalizer && object.Terminating(p.parent.live) && !p.parent.hasFinalizer()
+}
+
+// waitInCache returns a result if there is only waiting to do, for which the cache is enough.
+func (p *Pass) waitInCache(ctx context.Context) *Result {
+	if p.reader.cache == nil || p.has(marks.Abandon) || p.moved() || p.memory.read().orphaned && !p.has(marks.Orphan) {
+		return nil
+	}
+	removal := p.dismantling(ctx)
+	for _, s := range removal.Cached.Scopes() {
+		if f := p.reader.deferredList(s); f != nil {
+			removal.found.unseen[s] = f
+			delete(removal.found.views, s)
 		}
 	}
-	return p.tornDown(), nil
-}
-
-func (p *Pass) tornDown() *Result {
-	if !p.mode.DryRun {
-		p.applier.forget(p.id)
+	removal.look()
+	if removal.decideRound() || removal.complete() {
+		maps.DeleteFunc(p.reader.views, func(_ object.Scope, views []*view) bool { return !views[0].live })
+		return nil
 	}
-	p.result.TornDown, p.result.RetryAfter = true, 0
-	return p.close()
+	r := &report{}
+	removal.report(r)
+	return p.conclude(r)
 }
 
-func (p *Pass) abandoned() bool { return kube.Annotation(p.parent, AbandonAnnotation) == "true" }
+// storeOrphaning makes sure that a restart still knows, once the garbage collector has taken its finalizer off.
+func (p *Pass) storeOrphaning(ctx context.Context, r *report) {
+	_, err := p.editParent(ctx, func() (map[string]any, error) {
+		if p.parent.gone || !p.memory.read().orphaned || p.has(marks.Orphan) {
+			return nil, nil
+		}
+		return map[string]any{"annotations": map[string]any{marks.Orphan: "true"}}, nil
+	})
+	if err != nil {
+		r.fail(decide.Classify(p.set.Parent, err))
+	}
+}
 
 func (p *Pass) dismantling(ctx context.Context) *removal {
-	found := p.survey(ctx)
-	r := &removal{Pass: p, found: found, doomed: p.members(found, everyRef)}
-	r.hold = r.holdForWaves
+	r := &removal{Pass: p, found: p.survey(ctx, !p.set.HasRecord(p.parent.live))}
+	r.Teardown, r.Abandon, r.Orphan = true, p.has(marks.Abandon), p.has(marks.Orphan) || p.memory.read().orphaned
+	for _, f := range r.found.unsearched {
+		r.found.unseen[f.Ref.Scope()], r.found.known[f.Ref.Scope()] = f, stored.UnknownOrder
+	}
+	r.look()
 	return r
 }
 
-// holdForWaves lets only the highest order go, counting the kinds that cannot be seen.
-func (r *removal) holdForWaves(left []*member) {
-	top, first := -1, ""
-	for _, m := range left {
-		if waitedFor := !r.abandoned() || m.action == "" && m.object.GetDeletionTimestamp() == nil; waitedFor && m.Order > top {
-			top, first = m.Order, m.ref.String()
+func (r *removal) report(to *report) {
+	r.publish(to)
+	listed := map[object.Ref]bool{}
+	for _, m := range r.Members {
+		listed[m.Ref] = true
+	}
+	for _, ref := range r.Flying {
+		if !listed[ref] {
+			to.add(ref, "", decide.Member{}.Outcome(decide.Hold{Why: decide.BeingWritten}))
 		}
 	}
-	for _, s := range r.found.unseenScopes() {
-		if order := r.record.orders[s]; order > top && !r.abandoned() {
-			top, first = order, s.ref("").String()
-		}
-	}
-	for _, m := range left {
-		if m.Order < top {
-			m.note = first + " goes first"
-		}
+	for _, s := range r.Unseen.Scopes() {
+		to.fail(r.found.unseen[s])
 	}
 }
 
-func (r *removal) complete() bool {
-	return len(r.found.unseen) == 0 && !slices.ContainsFunc(r.doomed, func(m *member) bool { return !m.gone })
-}
-
-func (r *removal) conclude() *Result {
-	r.publish()
-	for _, s := range r.found.unseenScopes() {
-		r.report(r.found.unseen[s])
+// letGo takes the marks off the parent, unless its record has come to cover more than was torn down.
+func (p *Pass) letGo(ctx context.Context, surveyed stored.Orders, r *report) *Result {
+	saved, err := p.editParent(ctx, func() (map[string]any, error) {
+		switch {
+		case p.parent.gone:
+			return nil, nil
+		case !maps.Equal(surveyed, p.parent.record.Orders):
+			return nil, decide.ErrParentChanged
+		}
+		return p.parent.unmarking(), nil
+	})
+	if saved || fault.IsObjectMissing(err) {
+		return p.tornDown(r)
 	}
-	return r.close()
+	if err != nil {
+		r.fail(decide.Classify(p.set.Parent, err))
+	}
+	return p.conclude(r)
 }
 
-// unmark takes the record and the finalizer off the parent.
-func (p *Pass) unmark(ctx context.Context) error {
-	surveyed := p.record
-	for try := 1; kube.Label(p.parent, marks.ID) != "" || p.hasFinalizer(); try++ {
-		err := p.patchParent(ctx, map[string]any{
-			"labels":      map[string]any{marks.ID: nil},
-			"annotations": map[string]any{marks.Tooling: nil, marks.Kinds: nil, marks.Namespaces: nil, marks.Record: nil},
-			"finalizers":  slices.DeleteFunc(p.parent.GetFinalizers(), func(f string) bool { return f == marks.Finalizer(p.opts.Name) }),
-		})
-		if kube.IsOutdated(err) && try < guardedTries {
-			if err = p.reread(ctx); err == nil && maps.Equal(surveyed.orders, p.record.orders) {
-				continue
-			} else if err == nil {
-				return errParentChanged
+// leave reports the members of a parent whose finalizer someone else has taken off.
+func (p *Pass) leave(ctx context.Context) *Result {
+	r := &report{}
+	if p.parent.record.Orders != nil { // else the set is another tool's
+		for _, m := range p.members(p.survey(ctx, false), everyRef) {
+			if !object.Terminating(m.Object) {
+				r.add(m.Ref, m.Node, decide.Verdict{Action: decide.Held, Note: "the parent's finalizer is off"})
 			}
 		}
-		if kube.IsObjectMissing(err) {
-			return nil
-		}
-		return err
 	}
-	return nil
+	return p.tornDown(r)
+}
+
+func (p *Pass) tornDown(r *report) *Result {
+	for _, left := range r.Objects {
+		if left.Action == Held || left.Action == Failed {
+			r.warn(object.Ref(left.Ref), "it is left behind")
+		}
+	}
+	for _, err := range r.Errors {
+		if unseen, ok := errors.AsType[*Error](err); ok && unseen.Ref.Name == "" {
+			r.warn(object.Ref(unseen.Ref), "any that are children are left behind")
+		}
+	}
+	result := p.conclude(r)
+	result.TornDown, result.RetryAfter = true, 0
+	p.forget()
+	return result
 }

@@ -3,6 +3,8 @@ package applyset
 import (
 	"context"
 	"errors"
+	"maps"
+	"slices"
 	"sync"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -10,158 +12,247 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"github.com/bulkhead/bulkhead/applyset/internal/decide"
+	"github.com/bulkhead/bulkhead/applyset/internal/stored"
+	"github.com/bulkhead/bulkhead/internal/fault"
+	"github.com/bulkhead/bulkhead/internal/gate"
 	"github.com/bulkhead/bulkhead/internal/kube"
 	"github.com/bulkhead/bulkhead/internal/marks"
+	"github.com/bulkhead/bulkhead/internal/object"
 )
 
 // A view is what one pass sees in one scope: the objects that have the set's
 // label, with the pass's own writes.
 type view struct {
-	scope   scope
+	scope   object.Scope
 	mapping *meta.RESTMapping
 
-	load    sync.Once
-	err     error // an *Error if it is the cache's
-	live    bool  // read from the server, so what it lacks is absent
+	loaded chan struct{} // closed once the next three are set
+	err    *decide.Failure
+	live   bool // read from the server, so what it lacks is absent
+	// unwatched says that there is a cache, which cannot serve the scope and will tell when it can.
+	unwatched bool
+
+	// Guarded by the reader's mutex.
 	objects map[string]*unstructured.Unstructured
 	written bool
 }
 
-func newView(s scope, mapping *meta.RESTMapping) *view {
-	return &view{scope: s, mapping: mapping, objects: map[string]*unstructured.Unstructured{}}
+func (v *view) address(name string) kube.Address {
+	return kube.Address{Mapping: v.mapping, Namespace: v.scope.Namespace, Name: name}
 }
 
-func scopeIn(mapping *meta.RESTMapping, namespace string) scope {
+func scopeIn(mapping *meta.RESTMapping, namespace string) object.Scope {
 	if !kube.Namespaced(mapping) {
 		namespace = ""
 	}
-	return scope{mapping.GroupVersionKind.GroupKind(), namespace}
+	return object.Scope{Kind: mapping.GroupVersionKind.GroupKind(), Namespace: namespace}
 }
 
-func (v *view) address(name string) kube.Address {
-	return kube.Address{Mapping: v.mapping, Namespace: v.scope.namespace, Name: name}
+// A reader reads each scope once in a pass, in each version that is asked for.
+type reader struct {
+	applier *Applier
+	memory  *memory
+	gate    *gate.Gate
+	set     stored.Set
+	cache   Cache // nil if there is none to use
+	// fresh says that the cache may lack members, so it only tells which kinds are broken.
+	fresh bool
+
+	mu    sync.Mutex
+	views map[object.Scope][]*view
 }
 
-// viewOf reads a scope once a pass, in each version that is asked for.
-func (p *Pass) viewOf(ctx context.Context, mapping *meta.RESTMapping, namespace string) *view {
-	v := p.register(newView(scopeIn(mapping, namespace), mapping))
-	p.load(ctx, v)
+// lookUp finds a kind's resource. The error is a *decide.Failure.
+func (r *reader) lookUp(ctx context.Context, kind schema.GroupVersionKind, namespace string) (*meta.RESTMapping, error) {
+	mapping, err := r.applier.opts.Mapper.Lookup(ctx, kind)
+	if err == nil {
+		return mapping, nil
+	}
+	f := decide.Classify(object.Ref{Group: kind.Group, Kind: kind.Kind}, err)
+	if r.cache != nil {
+		if _, err := r.cache.Members(ctx, kind, namespace, r.set.ID); err != nil && !errors.Is(err, ErrNotCached) {
+			f.Until = decide.UntilWatched
+		}
+	}
+	return nil, f
+}
+
+func (r *reader) viewOf(ctx context.Context, mapping *meta.RESTMapping, namespace string) *view {
+	v := &view{scope: scopeIn(mapping, namespace), mapping: mapping, loaded: make(chan struct{})}
+	r.mu.Lock()
+	known := r.views[v.scope]
+	if i := slices.IndexFunc(known, func(k *view) bool { return k.mapping.GroupVersionKind == mapping.GroupVersionKind }); i >= 0 {
+		r.mu.Unlock()
+		<-known[i].loaded
+		return known[i]
+	}
+	r.views[v.scope] = append(known, v)
+	r.mu.Unlock()
+	r.load(ctx, v, r.fresh)
 	return v
 }
 
-func (p *Pass) load(ctx context.Context, v *view) {
-	v.load.Do(func() {
-		v.err = errors.New("the cache panicked") // unless a read gets to say otherwise
-		if !p.readCache(ctx, v) {
-			p.readServer(ctx, v)
+// confirm returns what the server has in the scope of a view from the cache.
+func (r *reader) confirm(ctx context.Context, cached *view) *view {
+	v := &view{scope: cached.scope, mapping: cached.mapping, loaded: make(chan struct{})}
+	r.load(ctx, v, true)
+	return v
+}
+
+// load asks the cache even for a fresh view: one that knows the kind to be broken spares a request that may hang.
+func (r *reader) load(ctx context.Context, v *view, fresh bool) {
+	defer close(v.loaded)
+	v.objects = map[string]*unstructured.Unstructured{}
+	err := guarded(func() error {
+		if r.cache == nil {
+			return r.readServer(ctx, v)
 		}
+		err := r.readCache(ctx, v)
+		switch {
+		case errors.Is(err, ErrNotCached):
+			v.unwatched = true
+			return r.readServer(ctx, v)
+		case err != nil:
+			return &decide.Failure{Reason: decide.Unavailable, Until: decide.UntilWatched, Err: err}
+		case fresh:
+			clear(v.objects)
+			return r.inTurn(v.scope, func() error { return r.readServer(ctx, v) })
+		}
+		return nil
 	})
+	if err != nil {
+		v.err = v.failure(v.scope.Ref(""), err)
+	}
 }
 
-func (p *Pass) register(v *view) *view {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	for _, known := range p.views[v.scope] {
-		if known.mapping.GroupVersionKind == v.mapping.GroupVersionKind {
-			return known
-		}
+// failure sorts the error of a read. It waits for the watch only if that was refused too.
+func (v *view) failure(ref object.Ref, err error) *decide.Failure {
+	f := decide.Classify(ref, err)
+	if v.unwatched && apierrors.IsForbidden(err) {
+		f.Until = decide.UntilWatched
 	}
-	p.views[v.scope] = append(p.views[v.scope], v)
-	return v
+	return f
 }
 
-// readCache reports whether the cache had the answer. One that knows the kind
-// to be broken spares even a fresh pass a request that may hang.
-func (p *Pass) readCache(ctx context.Context, v *view) bool {
-	if p.cache == nil {
-		return false
+func (r *reader) readCache(ctx context.Context, v *view) error {
+	list, err := r.cache.Members(ctx, v.mapping.GroupVersionKind, v.scope.Namespace, r.set.ID)
+	if err != nil {
+		return err
 	}
-	list, err := p.cache.Members(ctx, v.mapping.GroupVersionKind, v.scope.namespace, p.id)
-	switch {
-	case errors.Is(err, ErrNotCached):
-		return false
-	case err != nil:
-		v.err = &Error{Ref: v.scope.ref(""), Reason: Unavailable, Err: err}
-		return true
-	case p.fresh:
-		return false
-	}
-	v.err = nil
 	for i := range list.Items {
 		v.objects[list.Items[i].GetName()] = &list.Items[i]
 	}
-	p.memory.overlay(v.scope, v.objects, list.GetResourceVersion())
-	return true
+	r.memory.overlay(v.scope, v.objects, list.GetResourceVersion())
+	return nil
 }
 
-// dropShownWrites forgets the writes that the cache has by now. The next pass
-// would too, but in a burst it comes after every other parent's first.
-func (p *Pass) dropShownWrites(ctx context.Context, found survey) {
-	for _, v := range found.views {
-		if v.written && !v.live {
-			p.readCache(ctx, newView(v.scope, v.mapping))
-		}
+func (r *reader) readServer(ctx context.Context, v *view) error {
+	v.live = true
+	objects, err := r.applier.client.List(ctx, v.address(""), marks.PartOf+"="+r.set.ID)
+	if fault.IsTypeMissing(err) {
+		r.applier.opts.Mapper.Forget(v.scope.Kind)
 	}
+	for _, item := range objects {
+		v.objects[item.GetName()] = item
+	}
+	return err
 }
 
-// cacheAwaits reports whether the cache will tell when a kind is served.
-func (p *Pass) cacheAwaits(ctx context.Context, kind schema.GroupVersionKind) bool {
-	if p.cache == nil {
-		return false
-	}
-	_, err := p.cache.Members(ctx, kind, p.ref.Namespace, p.id)
-	return err != nil && !errors.Is(err, ErrNotCached)
+func (r *reader) listTicket(s object.Scope) gate.Ticket {
+	return gate.Ticket{Verb: "list", Owner: r.set.Parent, Object: s.Ref("")}
 }
 
-func (p *Pass) readServer(ctx context.Context, v *view) {
-	objects, err := p.client.List(ctx, v.address(""), marks.PartOf+"="+p.id)
-	if kube.IsTypeMissing(err) {
-		p.opts.Mapper.Forget(v.scope.kind)
+// inTurn sends a list whose failure no watch knows of, so that it is probed by few.
+func (r *reader) inTurn(s object.Scope, list func() error) error {
+	if r.gate == nil {
+		return list()
 	}
-	v.err, v.live = err, true
-	for _, object := range objects {
-		v.objects[object.GetName()] = object
+	turn, refusal := r.gate.Enter(r.listTicket(s))
+	if refusal != nil {
+		return failureOf(s.Ref(""), refusal)
 	}
+	err := guarded(list)
+	if err == nil || fault.IsTypeMissing(err) {
+		turn.Passed()
+		return err
+	}
+	f := decide.Classify(s.Ref(""), err)
+	f.Until = decide.UntilInvited
+	turn.Failed(f)
+	return f
+}
+
+// deferredList returns why the server may not be asked for a scope now, or nil.
+func (r *reader) deferredList(s object.Scope) *decide.Failure {
+	if r.gate == nil {
+		return nil
+	}
+	if refusal := r.gate.Check(r.listTicket(s)); refusal != nil {
+		return failureOf(s.Ref(""), refusal)
+	}
+	return nil
 }
 
 // find returns the object if the view has it. Nil is only a good guess, unless confirmed.
-func (p *Pass) find(ctx context.Context, v *view, name string) (object *unstructured.Unstructured, confirmed bool, err error) {
-	switch {
-	case v.live && apierrors.IsForbidden(v.err):
-		object, err = p.get(ctx, v, name)
-		if apierrors.IsForbidden(err) && p.cache != nil {
-			// The cache is retrying the same kind, and will tell when it may be read.
-			err = &Error{Ref: v.scope.ref(name), Reason: Denied, Err: err}
+func (r *reader) find(ctx context.Context, v *view, name string) (live *unstructured.Unstructured, confirmed bool, err error) {
+	if v.err != nil && v.live && apierrors.IsForbidden(v.err) {
+		live, err = get(ctx, r.applier.client, v.address(name))
+		if err != nil {
+			return nil, false, v.failure(v.scope.Ref(name), err)
 		}
-		return object, true, err
-	case v.err != nil:
+		return live, true, nil
+	} else if v.err != nil {
 		return nil, false, v.err
 	}
-	p.mu.Lock()
-	defer p.mu.Unlock()
+	r.mu.Lock()
+	defer r.mu.Unlock()
 	return v.objects[name], false, nil
 }
 
 // get reads an object from the server. Nil is absent.
-func (p *Pass) get(ctx context.Context, v *view, name string) (*unstructured.Unstructured, error) {
-	object, err := p.client.Get(ctx, v.address(name))
-	if kube.IsObjectMissing(err) {
+func get(ctx context.Context, client *kube.Client, at kube.Address) (*unstructured.Unstructured, error) {
+	live, err := client.Get(ctx, at)
+	if fault.IsObjectMissing(err) {
 		return nil, nil
 	}
-	return object, err
+	return live, err
 }
 
-// saw notes the server's answer about a member, for this pass and for later ones whose cache lags.
-func (p *Pass) saw(v *view, w write) {
-	name := w.object.GetName()
-	if p.cache != nil {
-		p.memory.wrote(v.scope.ref(name), w)
+func (r *reader) has(v *view, name string) bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return v.objects[name] != nil
+}
+
+func (r *reader) objectsOf(v *view) map[string]*unstructured.Unstructured {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return maps.Clone(v.objects)
+}
+
+// saw notes the server's answer about an object, for this pass and for later ones whose cache lags.
+func (r *reader) saw(v *view, live *unstructured.Unstructured, gone bool) {
+	name := live.GetName()
+	if r.cache != nil {
+		r.memory.saw(v.scope.Ref(name), live, gone)
 	}
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if v.written = true; w.gone {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	v.written, v.objects[name] = true, live
+	if gone {
 		delete(v.objects, name)
-	} else {
-		v.objects[name] = w.object
+	}
+}
+
+// dropShown forgets the writes that the cache has by now. The next pass would
+// too, but in a burst it comes after every other parent's first.
+func (r *reader) dropShown(ctx context.Context, v *view) {
+	r.mu.Lock()
+	written := v.written
+	r.mu.Unlock()
+	if written && !v.live {
+		scratch := &view{scope: v.scope, mapping: v.mapping, objects: map[string]*unstructured.Unstructured{}}
+		_ = guarded(func() error { return r.readCache(ctx, scratch) }) // if it cannot tell, they stay
 	}
 }

@@ -17,7 +17,7 @@ import (
 	"k8s.io/client-go/rest"
 
 	"github.com/bulkhead/bulkhead/informer/internal/rawjson"
-	"github.com/bulkhead/bulkhead/internal/kinds"
+	"github.com/bulkhead/bulkhead/internal/kube"
 )
 
 const pageSize = 1000
@@ -63,7 +63,7 @@ func newSource(ctx context.Context, w *watcher, failed time.Time, slow func(erro
 
 // request is not the dynamic client's, whose watch hides a broken connection and whose list decodes every item.
 func (s *source) request() *rest.Request {
-	path := kinds.Path(s.resource.GroupVersion())
+	path := kube.Path(s.resource.GroupVersion())
 	if namespace := s.watcher.target.Namespace; namespace != "" && !s.clusterScoped {
 		path += "/namespaces/" + namespace
 	}

@@ -10,7 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/validation"
 
-	"github.com/bulkhead/bulkhead/internal/kinds"
+	"github.com/bulkhead/bulkhead/internal/kube"
 )
 
 // Target says what to watch. Set either Kind or Resource. Equal targets share one watch.
@@ -71,5 +71,5 @@ func (t Target) validate() error {
 	if _, err := fields.ParseSelector(t.FieldSelector); err != nil {
 		return fmt.Errorf("field selector: %w", err)
 	}
-	return kinds.CheckSegments(t.Kind.Group, t.Kind.Version, t.Resource.Group, t.Resource.Version, t.Resource.Resource)
+	return kube.CheckSegments(t.Kind.Group, t.Kind.Version, t.Resource.Group, t.Resource.Version, t.Resource.Resource)
 }

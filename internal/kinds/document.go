@@ -12,6 +12,8 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/bulkhead/bulkhead/internal/kube"
 )
 
 // deadline bounds one discovery request.
@@ -69,7 +71,7 @@ func (m *Mapper) document(ctx context.Context, gv schema.GroupVersion, since tim
 		case <-ctx.Done():
 		}
 		if err := ctx.Err(); err != nil {
-			return &document{err: fmt.Errorf("discovery of %s: %w", Path(gv), err)}
+			return &document{err: fmt.Errorf("discovery of %s: %w", kube.Path(gv), err)}
 		}
 	}
 }
@@ -110,13 +112,13 @@ func (m *Mapper) fetch(ctx context.Context, gv schema.GroupVersion) *document {
 		metav1.APIGroup
 		Resources []metav1.APIResource `json:"resources"`
 	}
-	switch err := m.get(ctx, Path(gv), &answer); {
+	switch err := m.get(ctx, kube.Path(gv), &answer); {
 	case apierrors.IsNotFound(err):
 		return &document{}
 	case err != nil:
 		return &document{err: err}
 	case answer.Kind == "" && answer.Versions == nil && answer.Resources == nil, answer.Kind == "Status":
-		return &document{err: fmt.Errorf("discovery of %s: the answer is not a discovery document", Path(gv))}
+		return &document{err: fmt.Errorf("discovery of %s: the answer is not a discovery document", kube.Path(gv))}
 	}
 
 	doc := &document{kinds: map[string]Kind{}}

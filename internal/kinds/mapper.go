@@ -19,6 +19,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/rest"
+
+	"github.com/bulkhead/bulkhead/internal/kube"
 )
 
 // missMemory is how long a miss or a failure is believed.
@@ -52,7 +54,7 @@ func (m *Mapper) LookupAfter(ctx context.Context, gvk schema.GroupVersionKind, l
 	if gvk.Kind == "" {
 		return nil, fmt.Errorf("look-up in %q: the kind is empty", gvk.GroupVersion())
 	}
-	if err := CheckSegments(gvk.Group, gvk.Version); err != nil {
+	if err := kube.CheckSegments(gvk.Group, gvk.Version); err != nil {
 		return nil, fmt.Errorf("kind %s: %w", gvk.Kind, err)
 	}
 	since := time.Now().Add(-missMemory)
@@ -135,7 +137,7 @@ func (m *Mapper) Groups(ctx context.Context) ([]string, error) {
 // Kinds asks the server for a group's kinds, in all its versions, sorted by
 // name. Beside an error it returns those that it knows of.
 func (m *Mapper) Kinds(ctx context.Context, group string) ([]Kind, error) {
-	if err := CheckSegments(group); err != nil {
+	if err := kube.CheckSegments(group); err != nil {
 		return nil, err
 	}
 	now := time.Now()

@@ -1,13 +1,11 @@
-// Package kube is the small API client behind applyset and the engine.
-//
-// Unlike client-go's dynamic client, it gives each request a deadline, never
-// sleeps on Retry-After, and tells whether a delete has finished.
+// Package kube is how the library talks to the API server.
 package kube
 
 import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"iter"
 	"time"
 
 	"github.com/go-logr/logr"
@@ -18,28 +16,55 @@ import (
 	utiljson "k8s.io/apimachinery/pkg/util/json"
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/rest"
+	"k8s.io/client-go/util/flowcontrol"
+
+	"github.com/bulkhead/bulkhead/internal/object"
 )
 
-// DefaultTimeout outlasts an admission webhook's default of 10 s, so that the
-// error is the server's and names the webhook.
-const DefaultTimeout = 15 * time.Second
+const (
+	// ReadTimeout is the default deadline of a read.
+	ReadTimeout = 15 * time.Second
+	// writeTimeout outlasts the server's own limit of 34 s, so that slow
+	// webhooks get their time, and an error is the server's and names them.
+	writeTimeout = 40 * time.Second
 
-// Client is safe for concurrent use.
+	pageSize = 500
+)
+
+// Client is the dynamic client with a deadline on each request. It is safe for concurrent use.
 type Client struct {
-	rest    *rest.RESTClient
-	timeout time.Duration
+	// REST is for the paths that are no resource.
+	REST rest.Interface
+
+	dynamic     dynamic.Interface
+	limiter     flowcontrol.RateLimiter // nil for no limit
+	read, write time.Duration
+	onSend      func() (done func() bool)
+	onWarning   func(text string)
 }
 
-// New returns a client with no rate limit of its own, unless cfg sets one.
+// New returns a client. A timeout of zero stands for the defaults.
 func New(cfg *rest.Config, timeout time.Duration) (*Client, error) {
-	cfg = dynamic.ConfigFor(cfg)
-	cfg.ContentType, cfg.AcceptContentTypes = "application/json", "application/json"
-	cfg.QPS = cmp.Or(cfg.QPS, -1)
-	if cfg.WarningHandler == nil && cfg.WarningHandlerWithContext == nil {
-		cfg.WarningHandler = rest.NoWarnings{} // the default logs them, and they can quote a Secret
-	}
-	client, err := rest.UnversionedRESTClientFor(cfg)
-	return &Client{rest: client, timeout: cmp.Or(timeout, DefaultTimeout)}, err
+	cfg = rest.CopyConfig(cfg)
+	cfg.WarningHandlerWithContext = warnings{cfg.WarningHandler, cfg.WarningHandlerWithContext}
+	client, err := NewREST(cfg)
+	timeout = cmp.Or(timeout, cfg.Timeout)
+	return &Client{
+		REST: client, dynamic: dynamic.New(client), limiter: Limiter(cfg),
+		read: cmp.Or(timeout, ReadTimeout), write: cmp.Or(timeout, writeTimeout),
+	}, err
+}
+
+// OnSend returns a client that calls f once the rate limit lets a request go, and done when that has ended.
+func (c Client) OnSend(f func() (done func() bool)) *Client {
+	c.onSend = f
+	return &c
+}
+
+// OnWarning returns a client that gives f the server's warnings, which can quote a Secret.
+func (c Client) OnWarning(f func(text string)) *Client {
+	c.onWarning = f
+	return &c
 }
 
 // Address locates an object, or a collection if Name is empty.
@@ -51,69 +76,122 @@ type Address struct {
 // Namespaced reports whether a kind's objects live in namespaces.
 func Namespaced(m *meta.RESTMapping) bool { return m.Scope.Name() == meta.RESTScopeNameNamespace }
 
-// Get reads an object.
-func (c *Client) Get(ctx context.Context, at Address) (*unstructured.Unstructured, error) {
-	return c.do(ctx, at.on(c.rest.Get()))
+func (at Address) namespace() string {
+	if Namespaced(at.Mapping) {
+		return at.Namespace
+	}
+	return ""
 }
 
-// List reads the objects that match a label selector.
-func (c *Client) List(ctx context.Context, at Address, selector string) ([]*unstructured.Unstructured, error) {
-	list, err := c.do(ctx, at.on(c.rest.Get()).Param("labelSelector", selector))
-	if err != nil {
-		return nil, err
+func (c *Client) in(at Address) dynamic.ResourceInterface {
+	return c.dynamic.Resource(at.Mapping.Resource).Namespace(at.namespace())
+}
+
+// Get reads an object.
+func (c *Client) Get(ctx context.Context, at Address) (*unstructured.Unstructured, error) {
+	return send(ctx, c, c.read, func(ctx context.Context) (*unstructured.Unstructured, error) {
+		return c.in(at).Get(ctx, at.Name, metav1.GetOptions{})
+	})
+}
+
+// Each yields the objects that match a label selector, a page at a time, and then perhaps an error.
+func (c *Client) Each(ctx context.Context, at Address, selector string) iter.Seq2[*unstructured.Unstructured, error] {
+	return func(yield func(*unstructured.Unstructured, error) bool) {
+		opts := metav1.ListOptions{LabelSelector: selector, Limit: pageSize}
+		for more := true; more; more = opts.Continue != "" {
+			page, err := send(ctx, c, c.read, func(ctx context.Context) (*unstructured.UnstructuredList, error) { return c.in(at).List(ctx, opts) })
+			if err != nil {
+				yield(nil, err)
+				return
+			}
+			for i := range page.Items {
+				if !yield(&page.Items[i], nil) {
+					return
+				}
+			}
+			opts.Continue = page.GetContinue()
+		}
 	}
-	items, _ := list.Object["items"].([]any)
-	objects := make([]*unstructured.Unstructured, len(items))
-	for i, item := range items {
-		content, _ := item.(map[string]any)
-		objects[i] = &unstructured.Unstructured{Object: content}
-		objects[i].SetGroupVersionKind(at.Mapping.GroupVersionKind) // built-in lists leave it out
+}
+
+// List reads all the objects that match a label selector.
+func (c *Client) List(ctx context.Context, at Address, selector string) (objects []*unstructured.Unstructured, err error) {
+	for item, err := range c.Each(ctx, at, selector) {
+		if err != nil {
+			return nil, err
+		}
+		objects = append(objects, item)
 	}
 	return objects, nil
 }
 
 // Create posts an object.
-func (c *Client) Create(ctx context.Context, at Address, manager string, object map[string]any, dryRun bool) (*unstructured.Unstructured, error) {
-	at.Name = ""
-	request := at.on(c.rest.Post()).Param("fieldManager", manager).Param("fieldValidation", "Strict")
+func (c *Client) Create(ctx context.Context, at Address, manager string, body map[string]any, dryRun bool) (*unstructured.Unstructured, error) {
+	opts := metav1.CreateOptions{FieldManager: manager, FieldValidation: metav1.FieldValidationStrict}
 	if dryRun {
-		request.Param("dryRun", metav1.DryRunAll)
+		opts.DryRun = []string{metav1.DryRunAll}
 	}
-	return c.send(ctx, request.SetHeader("Content-Type", "application/json"), object)
+	return send(ctx, c, c.write, func(ctx context.Context) (*unstructured.Unstructured, error) {
+		return c.in(at).Create(ctx, &unstructured.Unstructured{Object: body}, opts)
+	})
 }
 
 // Apply is a forced server-side apply.
-func (c *Client) Apply(ctx context.Context, at Address, manager string, object map[string]any) (*unstructured.Unstructured, error) {
-	return c.send(ctx, at.on(c.rest.Patch(types.ApplyPatchType)).Param("fieldManager", manager).Param("force", "true"), object)
+func (c *Client) Apply(ctx context.Context, at Address, manager string, body map[string]any) (*unstructured.Unstructured, error) {
+	return c.patch(ctx, at, types.ApplyPatchType, body, metav1.PatchOptions{FieldManager: manager, Force: new(true)})
 }
 
 // Patch sends a merge patch to an object that has not changed since it was read.
-// Validation is what to do with a field that the kind lacks, such as metav1.FieldValidationStrict.
-func (c *Client) Patch(ctx context.Context, at Address, manager, validation string, read *unstructured.Unstructured, patch map[string]any) (*unstructured.Unstructured, error) {
-	patch, metadata := WithMetadata(patch)
+func (c *Client) Patch(ctx context.Context, at Address, read *unstructured.Unstructured, patch map[string]any, opts metav1.PatchOptions) (*unstructured.Unstructured, error) {
+	patch, metadata := object.WithMetadata(patch)
 	metadata["resourceVersion"] = read.GetResourceVersion()
-	return c.send(ctx, at.on(c.rest.Patch(types.MergePatchType)).Param("fieldManager", manager).Param("fieldValidation", validation), patch)
+	return c.patch(ctx, at, types.MergePatchType, patch, opts)
 }
 
 // PatchMetadata is Patch for fields of the metadata.
 func (c *Client) PatchMetadata(ctx context.Context, at Address, manager string, read *unstructured.Unstructured, metadata map[string]any) (*unstructured.Unstructured, error) {
-	return c.Patch(ctx, at, manager, metav1.FieldValidationIgnore, read, map[string]any{"metadata": metadata})
+	return c.Patch(ctx, at, read, map[string]any{"metadata": metadata}, Lenient(manager))
 }
 
-// PatchJSON sends a JSON patch.
-func (c *Client) PatchJSON(ctx context.Context, at Address, manager string, patch []byte) (*unstructured.Unstructured, error) {
-	return c.do(ctx, at.on(c.rest.Patch(types.JSONPatchType)).Param("fieldManager", manager).Body(patch))
+// Lenient is the options of a patch that does not mind an unknown field elsewhere in the object.
+func Lenient(manager string) metav1.PatchOptions {
+	return metav1.PatchOptions{FieldManager: manager, FieldValidation: metav1.FieldValidationIgnore}
+}
+
+func (c *Client) patch(ctx context.Context, at Address, how types.PatchType, body map[string]any, opts metav1.PatchOptions) (*unstructured.Unstructured, error) {
+	data, err := json.Marshal(body)
+	if err != nil {
+		return nil, err
+	}
+	var subresources []string
+	if at.Subresource != "" {
+		subresources = []string{at.Subresource}
+	}
+	return send(ctx, c, c.write, func(ctx context.Context) (*unstructured.Unstructured, error) {
+		return c.in(at).Patch(ctx, at.Name, how, data, opts, subresources...)
+	})
 }
 
 // Delete deletes an object that has not changed since it was read. It returns
-// the object if that is still terminating, and nil if it is gone.
+// the object if that is still terminating, and nil if it is gone. The dynamic
+// client drops that answer, so this request is made by hand.
 func (c *Client) Delete(ctx context.Context, at Address, read *unstructured.Unstructured) (*unstructured.Unstructured, error) {
-	left, err := c.send(ctx, at.on(c.rest.Delete()).SetHeader("Content-Type", "application/json"), map[string]any{
-		"apiVersion": "v1", "kind": "DeleteOptions",
-		"propagationPolicy": metav1.DeletePropagationBackground, // a Job would orphan its Pods
-		"preconditions":     map[string]any{"uid": read.GetUID(), "resourceVersion": read.GetResourceVersion()},
+	opts := &metav1.DeleteOptions{
+		TypeMeta:          metav1.TypeMeta{APIVersion: "v1", Kind: "DeleteOptions"},
+		PropagationPolicy: new(metav1.DeletePropagationBackground), // a Job would orphan its Pods
+		Preconditions:     &metav1.Preconditions{UID: new(read.GetUID()), ResourceVersion: new(read.GetResourceVersion())},
+	}
+	left, err := send(ctx, c, c.write, func(ctx context.Context) (*unstructured.Unstructured, error) {
+		result := c.REST.Delete().AbsPath(Path(at.Mapping.Resource.GroupVersion())).NamespaceIfScoped(at.namespace(), at.namespace() != "").
+			Resource(at.Mapping.Resource.Resource).Name(at.Name).Body(opts).Do(ctx)
+		if err := result.Error(); err != nil {
+			return nil, err
+		}
+		data, _ := result.Raw() // its error was result.Error
+		answer := &unstructured.Unstructured{}
+		return answer, utiljson.Unmarshal(data, &answer.Object)
 	})
-	if err != nil || left.GetDeletionTimestamp() == nil {
+	if err != nil || !object.Terminating(left) {
 		return nil, err
 	}
 	if grace := left.GetDeletionGracePeriodSeconds(); grace != nil && *grace == 0 && len(left.GetFinalizers()) == 0 {
@@ -122,46 +200,35 @@ func (c *Client) Delete(ctx context.Context, at Address, read *unstructured.Unst
 	return left, nil
 }
 
-func (at Address) on(request *rest.Request) *rest.Request {
-	resource := at.Mapping.Resource
-	if resource.Group == "" {
-		request.AbsPath("api", resource.Version)
-	} else {
-		request.AbsPath("apis", resource.Group, resource.Version)
+// send starts a request's deadline only once the rate limit has let it go.
+func send[T any](ctx context.Context, c *Client, timeout time.Duration, request func(context.Context) (*T, error)) (*T, error) {
+	if c.limiter != nil {
+		if err := c.limiter.Wait(ctx); err != nil {
+			return nil, err
+		}
 	}
-	if at.Namespace != "" && Namespaced(at.Mapping) {
-		request.Namespace(at.Namespace)
+	if c.onSend != nil {
+		defer c.onSend()()
 	}
-	request.Resource(resource.Resource)
-	if at.Name != "" {
-		request.Name(at.Name)
-	}
-	if at.Subresource != "" {
-		request.SubResource(at.Subresource)
-	}
-	return request
-}
-
-func (c *Client) send(ctx context.Context, request *rest.Request, body map[string]any) (*unstructured.Unstructured, error) {
-	data, err := json.Marshal(body)
-	if err != nil {
-		return nil, err
-	}
-	return c.do(ctx, request.Body(data))
-}
-
-func (c *Client) do(ctx context.Context, request *rest.Request) (*unstructured.Unstructured, error) {
-	ctx, cancel := context.WithTimeout(ctx, c.timeout)
+	ctx, cancel := context.WithTimeout(context.WithValue(ctx, warnings{}, c.onWarning), timeout)
 	defer cancel()
-	// At high verbosity client-go logs bodies, Secrets among them.
-	result := request.MaxRetries(0).Do(logr.NewContext(ctx, logr.Discard()))
-	if err := result.Error(); err != nil {
-		return nil, err
+	return request(logr.NewContext(ctx, logr.Discard())) // at high verbosity client-go logs bodies, Secrets among them
+}
+
+// warnings hands the server's warnings to the client that sent the request, and to the
+// config's own handler if it has one. client-go's default would log them unmasked.
+type warnings struct {
+	plain       rest.WarningHandler
+	withContext rest.WarningHandlerWithContext
+}
+
+func (w warnings) HandleWarningHeaderWithContext(ctx context.Context, code int, agent, text string) {
+	if listen, _ := ctx.Value(warnings{}).(func(string)); listen != nil && code == 299 && text != "" {
+		listen(text)
 	}
-	data, _ := result.Raw() // its error was result.Error
-	object := &unstructured.Unstructured{}
-	if err := utiljson.Unmarshal(data, &object.Object); err != nil {
-		return nil, err
+	if w.withContext != nil {
+		w.withContext.HandleWarningHeaderWithContext(ctx, code, agent, text)
+	} else if w.plain != nil {
+		w.plain.HandleWarningHeader(code, agent, text)
 	}
-	return object, nil
 }

@@ -26,6 +26,12 @@ const (
 	HoldsKept  = "bulkhead/holds-kept"              // on a Namespace or CRD that is a member
 )
 
+// Annotations that a person sets to "true" on a parent.
+const (
+	Abandon = "bulkhead/abandon"
+	Orphan  = "bulkhead/orphan"
+)
+
 // Finalizer is the finalizer of the manager with the given name.
 func Finalizer(name string) string { return "bulkhead/" + name }
 

@@ -7,19 +7,17 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
-	"github.com/bulkhead/bulkhead/internal/kube"
+	"github.com/bulkhead/bulkhead/internal/object"
 )
 
-// SetCondition puts a condition among a status's others, and returns it with
+// setCondition puts a condition among a status's others, and returns it with
 // its transition time, which moves only if the parent has another status for it.
-func SetCondition(status map[string]any, parent *unstructured.Unstructured, c metav1.Condition) metav1.Condition {
+func setCondition(status map[string]any, parent *unstructured.Unstructured, c metav1.Condition) metav1.Condition {
 	c.LastTransitionTime = metav1.Now().Rfc3339Copy()
-	if previous, i := find(kube.Map(parent.Object, "status"), c.Type); i >= 0 {
-		fields, _ := previous[i].(map[string]any)
-		stamp, _ := fields["lastTransitionTime"].(string)
-		if since, err := time.Parse(time.RFC3339, stamp); err == nil && fields["status"] == string(c.Status) {
-			c.LastTransitionTime = metav1.NewTime(since)
-		}
+	previous := conditionOf(parent, c.Type)
+	stamp, _ := previous["lastTransitionTime"].(string)
+	if since, err := time.Parse(time.RFC3339, stamp); err == nil && previous["status"] == string(c.Status) {
+		c.LastTransitionTime = metav1.NewTime(since)
 	}
 	entry := map[string]any{
 		"type": c.Type, "status": string(c.Status), "reason": c.Reason, "message": c.Message,
@@ -38,12 +36,19 @@ func SetCondition(status map[string]any, parent *unstructured.Unstructured, c me
 
 // HasCondition reports whether a parent has a condition with the same status, reason and message.
 func HasCondition(parent *unstructured.Unstructured, c metav1.Condition) bool {
-	conditions, i := find(kube.Map(parent.Object, "status"), c.Type)
-	if i < 0 {
-		return false
+	return hasVerdict(parent, c) && conditionOf(parent, c.Type)["message"] == c.Message
+}
+
+func hasVerdict(parent *unstructured.Unstructured, c metav1.Condition) bool {
+	fields := conditionOf(parent, c.Type)
+	return fields["status"] == string(c.Status) && fields["reason"] == c.Reason
+}
+
+func conditionOf(parent *unstructured.Unstructured, conditionType string) (fields map[string]any) {
+	if conditions, i := find(object.Map(parent.Object, "status"), conditionType); i >= 0 {
+		fields, _ = conditions[i].(map[string]any)
 	}
-	fields, _ := conditions[i].(map[string]any)
-	return fields["status"] == string(c.Status) && fields["reason"] == c.Reason && fields["message"] == c.Message
+	return fields
 }
 
 func find(status map[string]any, conditionType string) (conditions []any, index int) {

@@ -2,13 +2,14 @@ package outputs
 
 import (
 	"encoding/json"
+	"fmt"
 	"reflect"
 	"slices"
-	"strings"
 
 	"k8s.io/apimachinery/pkg/runtime"
 
-	"github.com/bulkhead/bulkhead/internal/kube"
+	"github.com/bulkhead/bulkhead/internal/fieldset"
+	"github.com/bulkhead/bulkhead/internal/object"
 )
 
 // A section is a part of the parent that takes a request of its own.
@@ -21,9 +22,9 @@ const (
 
 // patch returns the merge patch that a section needs, or nil.
 func (s *saver) patch(sec section) map[string]any {
-	current, subresource := kube.Map(s.Parent.Object, "status"), "status"
+	current, subresource := object.Map(s.Parent.Object, "status"), "status"
 	if sec == metadataSection {
-		metadata := kube.Map(s.Parent.Object, "metadata")
+		metadata := object.Map(s.Parent.Object, "metadata")
 		current, subresource = map[string]any{"labels": metadata["labels"], "annotations": metadata["annotations"]}, ""
 	}
 	desired := runtime.DeepCopyJSON(current)
@@ -31,7 +32,8 @@ func (s *saver) patch(sec section) map[string]any {
 		desired = map[string]any{}
 	}
 	if s.Complete {
-		s.retire(desired, kube.Map(kube.FieldsOf(s.Parent, s.Manager, "Update", subresource), "f:"+string(sec)), []string{string(sec)})
+		owned := fieldset.Of(s.Parent.Object, fieldset.Manager{Name: s.Manager, Operation: fieldset.Update, Subresource: subresource})
+		s.retire(desired, owned.Field(string(sec)), []string{string(sec)})
 	}
 	for _, output := range s.Outputs {
 		if output.Known && output.Path[0] == string(sec) {
@@ -39,7 +41,8 @@ func (s *saver) patch(sec section) map[string]any {
 		}
 	}
 	if sec == statusSection {
-		s.EditStatus(s.Parent, desired)
+		*s.Ready = setCondition(desired, s.Parent, *s.Ready)
+		desired = s.edited(desired)
 	}
 	zeroIsAbsent := s.Typed && sec == statusSection
 	if text(trim(desired, zeroIsAbsent)) == text(trim(current, zeroIsAbsent)) {
@@ -48,24 +51,39 @@ func (s *saver) patch(sec section) map[string]any {
 	return mergePatch(current, desired)
 }
 
+// edited returns the status as EditStatus leaves it, or as it is if that fails.
+func (s *saver) edited(status map[string]any) (result map[string]any) {
+	if s.EditStatus == nil || s.editErr != nil {
+		return status
+	}
+	defer func() {
+		if cause := recover(); cause != nil {
+			result, s.editErr = status, fmt.Errorf("EditStatus: panic: %v", cause)
+		}
+	}()
+	result = runtime.DeepCopyJSON(status)
+	s.EditStatus(s.Parent, result)
+	return result
+}
+
 // retire removes the fields that we own and that no output accounts for any more.
-func (s *saver) retire(object, owned map[string]any, path []string) {
-	for key := range owned {
-		name, isField := strings.CutPrefix(key, "f:")
+func (s *saver) retire(fields map[string]any, owned fieldset.Set, path []string) {
+	for _, name := range owned.Names() {
 		path := append(slices.Clip(path), name)
 		isOutput := slices.ContainsFunc(s.Outputs, func(o Output) bool { return slices.Equal(o.Path, path) })
-		if !isField || isOutput || slices.Equal(path, []string{"status", "conditions"}) {
+		if isOutput || slices.Equal(path, []string{"status", "conditions"}) {
 			continue
 		}
-		inner, isMap := object[name].(map[string]any)
-		if fields := kube.Map(owned, key); isMap && len(fields) > 0 {
-			if s.retire(inner, fields, path); len(inner) > 0 {
+		inner, isMap := fields[name].(map[string]any)
+		if below := owned.Field(name); isMap && !below.IsLeaf() {
+			s.retire(inner, below, path)
+			if len(inner) > 0 {
 				continue
 			}
 		} else if isMap && (len(path) == 2 && path[0] == "metadata" || s.hasOutputBelow(path)) {
 			continue
 		}
-		delete(object, name)
+		delete(fields, name)
 	}
 }
 
@@ -74,9 +92,9 @@ func (s *saver) hasOutputBelow(path []string) bool {
 }
 
 // set writes a value at a path. Nil removes the field, and the maps that this empties.
-func set(object map[string]any, path []string, value any) {
+func set(fields map[string]any, path []string, value any) {
 	if len(path) > 1 {
-		inner, _ := object[path[0]].(map[string]any)
+		inner, _ := fields[path[0]].(map[string]any)
 		if inner == nil {
 			inner = map[string]any{}
 		}
@@ -84,13 +102,13 @@ func set(object map[string]any, path []string, value any) {
 			value = inner
 		}
 	}
-	if object[path[0]] = value; value == nil {
-		delete(object, path[0])
+	if fields[path[0]] = value; value == nil {
+		delete(fields, path[0])
 	}
 }
 
-func valueAt(object map[string]any, path []string) any {
-	return kube.Map(object, path[:len(path)-1]...)[path[len(path)-1]]
+func valueAt(fields map[string]any, path []string) any {
+	return object.Map(fields, path[:len(path)-1]...)[path[len(path)-1]]
 }
 
 // trim returns a value without its nulls and empty collections, and perhaps its zeros.

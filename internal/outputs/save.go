@@ -1,5 +1,5 @@
-// Package outputs writes a pass's outputs to the parent: only what changed,
-// and so that a value which the server refuses takes no other with it.
+// Package outputs writes a pass's outputs and its Ready condition to the parent:
+// only what changed, and so that nothing which the server refuses takes the rest with it.
 package outputs
 
 import (
@@ -7,22 +7,21 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
+	"github.com/bulkhead/bulkhead/internal/fault"
+	"github.com/bulkhead/bulkhead/internal/gate"
 	"github.com/bulkhead/bulkhead/internal/kube"
+	"github.com/bulkhead/bulkhead/internal/object"
+	"github.com/bulkhead/bulkhead/internal/retry"
 )
 
-const (
-	// conflictTries is how often a write is tried on a parent that keeps changing.
-	conflictTries = 4
-	// refusalMemory is how long a refused value is not sent again.
-	refusalMemory = 5 * time.Minute
-)
+// mostRereads is how often the parent may turn out to have changed before a write gives up.
+const mostRereads = 4
 
 // Output is one field of the parent.
 type Output struct {
@@ -33,7 +32,9 @@ type Output struct {
 
 // Request is what one pass wants saved.
 type Request struct {
-	Client  *kube.Client
+	Client *kube.Client
+	// Gate is shared by the parents of a kind. The caller sweeps it.
+	Gate    *gate.Gate
 	Address kube.Address
 	Manager string
 	Parent  *unstructured.Unstructured
@@ -42,74 +43,149 @@ type Request struct {
 	Outputs []Output
 	// Complete says that Outputs are all there are, so other fields of Manager's are removed.
 	Complete bool
-	// Refused is told of each output that the server will not take, before EditStatus runs again.
+	// Inputs changes whenever something that the outputs come from does.
+	Inputs uint64
+	// Ready gets its transition time. Refused may change it.
+	Ready *metav1.Condition
+	// Refused is told of each output that the server will not take.
 	Refused func(index int, err error)
-	// EditStatus finishes the status, which has the outputs.
+	// EditStatus, if set, finishes the status, which has the outputs and Ready.
 	EditStatus func(parent *unstructured.Unstructured, status map[string]any)
 }
 
 // Saved is the outcome of a Request.
 type Saved struct {
-	Parent     *unstructured.Unstructured // the newest seen
-	RetryAfter time.Duration
-	Err        error
+	Parent *unstructured.Unstructured // the newest seen
+	Wake   retry.Wake
+	// PutOff says that a write is due, and was not sent yet.
+	PutOff bool
+	Err    error
 }
 
 // Memory keeps one parent from being sent the same thing in vain. The zero value is ready.
 type Memory struct {
 	refusals map[string]*refusal // by output path
 	// futile has, by section, a patch that is known to change nothing.
-	futile   map[section]string
-	failures int
-}
-
-type refusal struct {
-	value        string
-	err          error
-	since, until time.Time
+	futile map[section]string
+	// echoes are the writes with no new input: each wakes the pass that makes the next.
+	echoes retry.Streak
+	inputs uint64
 }
 
 // Save writes labels and annotations, and then the status.
 func (m *Memory) Save(ctx context.Context, r Request) Saved {
 	s := &saver{Memory: m, Request: r}
 	s.Outputs = slices.Clone(r.Outputs)
-	s.recallRefusals()
-	err := errors.Join(s.save(ctx, metadataSection), s.save(ctx, statusSection))
-	if m.failures++; err == nil {
-		m.failures = 0
-	} else if !kube.IsMistake(err) && !apierrors.IsNotFound(err) {
-		s.retryAfter = kube.Sooner(s.retryAfter, kube.Backoff(m.failures))
+	endRetries := s.recallRefusals()
+	err := errors.Join(s.save(ctx, metadataSection), s.save(ctx, statusSection), s.editErr)
+	endRetries()
+	if s.wroteAny && m.inputs == r.Inputs {
+		m.echoes = m.echoes.After(time.Now())
 	}
-	return Saved{s.Parent, s.retryAfter, err}
+	if s.wroteAny {
+		m.inputs = r.Inputs
+	}
+	if s.editErr != nil {
+		s.wake = s.wake.And(retry.Failure(nil))
+	}
+	return Saved{s.Parent, s.wake, s.putOff, err}
 }
 
 type saver struct {
 	*Memory
 	Request
-	retryAfter time.Duration
+	wake             retry.Wake
+	putOff, wroteAny bool
+	// editErr is why the status is saved without EditStatus.
+	editErr error
+	// denied is a refusal of an output that may pass by itself.
+	denied error
+}
+
+func (s *saver) ticket(verb string) gate.Ticket {
+	ref := object.RefOf(s.Parent)
+	return gate.Ticket{Verb: verb, Owner: ref, Object: ref, Attempt: fmt.Sprint(s.Parent.GetGeneration())}
+}
+
+// pending returns the patch that a section needs, unless it is known to change nothing.
+func (s *saver) pending(sec section) map[string]any {
+	patch := s.patch(sec)
+	if patch != nil && s.futile[sec] == text(patch) {
+		return nil
+	}
+	return patch
 }
 
 func (s *saver) save(ctx context.Context, sec section) error {
+	patch := s.pending(sec)
+	if patch == nil || s.isEcho(sec, patch) {
+		return nil
+	}
+	ticket := s.ticket(string(sec))
+	ticket.Attempt += s.Ready.Reason
+	turn, refusal := s.Gate.Enter(ticket)
+	if refusal != nil {
+		s.putOff = true
+		return refusal.Cause
+	}
+	err := s.write(ctx, sec, patch)
+	switch {
+	case ctx.Err() != nil:
+		turn.Left()
+	case err == nil:
+		turn.Passed()
+	case fault.IsMistake(err), apierrors.IsNotFound(err):
+		turn.Passed()
+		s.wake = s.wake.And(retry.At(time.Now().Add(retry.Mistake.Delay(1, s.Parent.GetName()))))
+	default:
+		turn.Failed(err)
+	}
+	return err
+}
+
+// isEcho holds back a write that has followed too many others with no new input,
+// as when an error has a port number in it. What says more than new words is held only briefly.
+func (s *saver) isEcho(sec section, patch map[string]any) bool {
+	next := s.echoes.Next()
+	_, hasConditions := patch["conditions"]
+	longest := next.Sub(s.echoes.Last)
+	if !hasVerdict(s.Parent, *s.Ready) {
+		longest = retry.Probe.Longest
+	} else if sec != statusSection || !hasConditions || len(patch) > 1 {
+		longest = retry.UserCode.Longest
+	}
+	next = s.echoes.Last.Add(min(next.Sub(s.echoes.Last), longest))
+	if s.inputs != s.Inputs || !time.Now().Before(next) {
+		return false
+	}
+	s.putOff, s.wake = true, s.wake.And(retry.At(next))
+	return true
+}
+
+func (s *saver) send(ctx context.Context, sec section, patch map[string]any, opts metav1.PatchOptions) (*unstructured.Unstructured, error) {
 	at := s.Address
 	if sec == statusSection {
 		at.Subresource = "status"
 	}
-	validation := metav1.FieldValidationStrict
+	opts.FieldManager = s.Manager
+	return s.Client.Patch(ctx, at, s.Parent, map[string]any{string(sec): patch}, opts)
+}
+
+// write sends less and less until the server takes it.
+func (s *saver) write(ctx context.Context, sec section, patch map[string]any) error {
+	opts := metav1.PatchOptions{FieldValidation: metav1.FieldValidationStrict}
 	var dropped error
-	for conflicts := 0; ; {
-		patch := s.patch(sec)
-		if patch == nil || s.futile[sec] == text(patch) {
-			return nil
-		}
-		saved, err := s.Client.Patch(ctx, at, s.Manager, validation, s.Parent, map[string]any{string(sec): patch})
+	rereads, searched := 0, false
+	for ; patch != nil; patch = s.pending(sec) {
+		saved, err := s.send(ctx, sec, patch, opts)
 		switch {
 		case err == nil:
 			s.wrote(sec, saved)
 			return dropped
-		case apierrors.IsConflict(err) && conflicts < conflictTries:
-			conflicts++
+		case apierrors.IsConflict(err) && rereads < mostRereads:
+			rereads++
 			live, err := s.Client.Get(ctx, s.Address)
-			if kube.IsObjectMissing(err) || err == nil && live.GetUID() != s.Parent.GetUID() {
+			if fault.IsObjectMissing(err) || err == nil && live.GetUID() != s.Parent.GetUID() {
 				return nil
 			} else if err != nil {
 				return err
@@ -117,20 +193,40 @@ func (s *saver) save(ctx context.Context, sec section) error {
 			s.Parent = live
 		case apierrors.IsNotFound(err):
 			return fmt.Errorf("it is gone, or has no status subresource: %w", err)
-		case !apierrors.IsInvalid(err) && !apierrors.IsBadRequest(err):
+		case !mayBeContent(sec, err):
 			return err
-		case s.blame(sec, err, true):
-		case dropped == nil && kube.Mentions(err.Error(), "unknown field"):
+		case s.blame(s.named(sec, err), err):
+		case dropped == nil && fault.Mentions(err.Error(), "unknown field"):
 			// The schema lacks a field that is no output, such as the conditions. Save the rest.
-			dropped, validation = err, metav1.FieldValidationIgnore
-		case !s.blame(sec, err, false):
+			dropped, opts.FieldValidation = err, metav1.FieldValidationIgnore
+		case fault.IsTooLarge(err) && s.blame(s.largest(sec), err):
+		case !searched && len(s.changed(sec)) > 0:
+			searched = true
+			s.blame(s.culprits(ctx, sec, opts), err)
+		case s.blame(s.changed(sec), err):
+		case sec == statusSection && s.EditStatus != nil && s.editErr == nil:
+			s.editErr = fmt.Errorf("the status is saved without EditStatus: %w", err)
+		default:
 			return err
 		}
 	}
+	return dropped
+}
+
+// mayBeContent reports whether sending less could help. The status can at least name a refusal of the labels.
+func mayBeContent(sec section, err error) bool {
+	status := fault.Status(err)
+	switch {
+	case apierrors.IsForbidden(err):
+		return sec == metadataSection || fault.ReachOf(err) == fault.OneObject
+	case apierrors.IsInternalError(err):
+		return !fault.Mentions(status.Message, "failed calling webhook") && !fault.IsConversion(err)
+	}
+	return apierrors.IsInvalid(err) || apierrors.IsBadRequest(err) || fault.IsTooLarge(err) || fault.IsAdmission(err)
 }
 
 func (s *saver) wrote(sec section, saved *unstructured.Unstructured) {
-	s.Parent = saved
+	s.Parent, s.wroteAny = saved, true
 	delete(s.futile, sec)
 	if rest := s.patch(sec); rest != nil { // the server stores it in its own way
 		if s.futile == nil {
@@ -139,68 +235,6 @@ func (s *saver) wrote(sec section, saved *unstructured.Unstructured) {
 		s.futile[sec] = text(rest)
 	} else if sec == metadataSection {
 		// Templates can read these, and a caller that only watches the generation would not come back.
-		s.retryAfter = kube.Sooner(s.retryAfter, kube.Backoff(0))
-	}
-}
-
-// blame drops the changed outputs, or just those that a refusal names, and reports whether there were any.
-func (s *saver) blame(sec section, err error, onlyNamed bool) bool {
-	var named []int
-	for i, output := range s.Outputs {
-		changed := output.Known && output.Path[0] == string(sec) && text(output.Value) != text(valueAt(s.Parent.Object, output.Path))
-		if changed && (!onlyNamed || names(err.Error(), output)) {
-			named = append(named, i)
-		}
-	}
-	for _, i := range named {
-		path, value, now := strings.Join(s.Outputs[i].Path, "."), text(s.Outputs[i].Value), time.Now()
-		r := &refusal{value, fmt.Errorf("output %s: %w", path, err), now, now.Add(refusalMemory)}
-		if last := s.refusals[path]; last != nil && last.value == value {
-			r.since = last.since
-		}
-		// The parent's CRD may just have changed, and admission may change its mind.
-		if age := now.Sub(r.since); age < kube.SchemaDelay || !kube.IsMistake(err) {
-			r.until = now.Add(min(max(age, time.Second), 10*time.Second))
-		}
-		if s.refusals == nil {
-			s.refusals = map[string]*refusal{}
-		}
-		s.refusals[path] = r
-		s.refuse(i, r)
-	}
-	return len(named) > 0
-}
-
-// names reports whether a server's message is about an output.
-func names(message string, output Output) bool {
-	if output.Path[0] == string(metadataSection) {
-		return kube.Mentions(message, text(output.Path[len(output.Path)-1]), text(output.Value))
-	}
-	for length := len(output.Path); length > 1; length-- {
-		path := strings.Join(output.Path[:length], ".")
-		// An ancestor counts only if it is itself the unknown field.
-		if kube.Mentions(message, `"`+path+`"`) || length == len(output.Path) && kube.Mentions(message, path+":", path+".", path+"[", path+" ") {
-			return true
-		}
-	}
-	return false
-}
-
-func (s *saver) recallRefusals() {
-	for i, output := range s.Outputs {
-		path := strings.Join(output.Path, ".")
-		if r := s.refusals[path]; r != nil && (!output.Known || r.value != text(output.Value)) {
-			delete(s.refusals, path)
-		} else if r != nil && time.Now().Before(r.until) {
-			s.refuse(i, r)
-		}
-	}
-}
-
-func (s *saver) refuse(i int, r *refusal) {
-	s.Outputs[i].Known = false
-	s.Refused(i, r.err)
-	if r.until.Sub(r.since) < refusalMemory || !kube.IsMistake(r.err) {
-		s.retryAfter = kube.Sooner(s.retryAfter, max(time.Until(r.until), time.Millisecond))
+		s.wake = s.wake.And(retry.At(time.Now().Add(retry.Transient.First)))
 	}
 }

@@ -29,6 +29,10 @@ var (
 	Repeat = Policy{2 * time.Second, 4 * time.Minute}
 )
 
+// SchemaDelay is how long after a CRD's change a server may still use its old
+// schema, so that what it refuses may be no mistake.
+const SchemaDelay = 5 * time.Second
+
 // Delay is the wait after a number of failures in a row, less up to a fifth,
 // so that those who failed together do not come back together.
 func (p Policy) Delay(failures int, key string) time.Duration {

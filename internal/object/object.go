@@ -1,6 +1,10 @@
-package kube
+// Package object has the identity of Kubernetes objects, and helpers for them as JSON data.
+package object
 
 import (
+	"crypto/sha256"
+	"encoding/base64"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
@@ -10,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/validate/content"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
+	utiljson "k8s.io/apimachinery/pkg/util/json"
 	"k8s.io/apimachinery/pkg/util/resourceversion"
 )
 
@@ -39,17 +44,31 @@ func Annotation(object *unstructured.Unstructured, key string) string {
 	return value
 }
 
-// FieldsOf returns the fields that a manager owns through one operation, as
-// managedFields spells them, or nil.
-func FieldsOf(object *unstructured.Unstructured, manager, operation, subresource string) map[string]any {
-	entries, _ := Map(object.Object, "metadata")["managedFields"].([]any)
-	for _, item := range entries {
-		entry, _ := item.(map[string]any)
-		if sub, _ := entry["subresource"].(string); sub == subresource && entry["manager"] == manager && entry["operation"] == operation {
-			return Map(entry, "fieldsV1")
-		}
+// Terminating reports whether an object is being deleted.
+func Terminating(object *unstructured.Unstructured) bool {
+	return Map(object.Object, "metadata")["deletionTimestamp"] != nil
+}
+
+// Copy is a deep copy that takes plain Go values too, such as an int.
+func Copy(object map[string]any) (copied map[string]any, err error) {
+	data, err := json.Marshal(object)
+	if err != nil {
+		return nil, err
 	}
-	return nil
+	err = utiljson.Unmarshal(data, &copied)
+	return copied, err
+}
+
+// Digest is a short hash. It is part of the stored format.
+func Digest(data []byte) string {
+	sum := sha256.Sum256(data)
+	return base64.RawURLEncoding.EncodeToString(sum[:12])
+}
+
+// DigestJSON is the Digest of values that came from JSON.
+func DigestJSON(values ...any) string {
+	data, _ := json.Marshal(values) // so they marshal
+	return Digest(data)
 }
 
 // WithMetadata returns a copy of object whose metadata may be edited at its top level.
@@ -104,4 +123,14 @@ func Unstructured(object runtime.Object, scheme *runtime.Scheme) (*unstructured.
 		u.SetGroupVersionKind(kinds[0])
 	}
 	return u, nil
+}
+
+// Like returns content in the Go type of model.
+func Like(model runtime.Object, content *unstructured.Unstructured) (runtime.Object, error) {
+	t := reflect.TypeOf(model)
+	if _, untyped := model.(runtime.Unstructured); untyped || t.Kind() != reflect.Pointer {
+		return content, nil
+	}
+	typed := reflect.New(t.Elem()).Interface().(runtime.Object)
+	return typed, runtime.DefaultUnstructuredConverter.FromUnstructured(content.Object, typed)
 }

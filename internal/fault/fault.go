@@ -1,11 +1,11 @@
-package kube
+// Package fault tells the API server's errors apart.
+package fault
 
 import (
 	"errors"
 	"net/http"
 	"slices"
 	"strings"
-	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -55,11 +55,11 @@ func IsMistake(err error) bool {
 	switch status.Code {
 	case http.StatusInternalServerError:
 		// An unknown field, a wrong type or a bad quantity in an apply.
-		return Mentions(status.Message, "failed to create typed patch object", "failed to convert new object") &&
-			!Mentions(status.Message, "conversion webhook")
+		return Mentions(status.Message, "failed to create typed patch object", "failed to convert new object") && !IsConversion(err) ||
+			IsTooLarge(err)
 	case http.StatusBadRequest, http.StatusUnprocessableEntity, http.StatusRequestEntityTooLarge:
 		// These depend on the rest of the cluster, which may change.
-		return !IsOutdated(err) && !Mentions(status.Message, "admission webhook", "ValidatingAdmissionPolicy", "already allocated")
+		return !IsOutdated(err) && !IsAdmission(err) && !Mentions(status.Message, "already allocated")
 	}
 	return false
 }
@@ -70,19 +70,43 @@ func IsRefusal(err error) bool {
 	return code >= 400 && code < 500 && code != http.StatusRequestTimeout || IsMistake(err)
 }
 
-// SchemaDelay is how long after a CRD's change a server may still use its old schema.
-const SchemaDelay = 5 * time.Second
-
-// Backoff is the wait after a number of failures in a row: 200 ms, doubling up
-// to 10 s, which bounds the time from a fix to its effect.
-func Backoff(failures int) time.Duration {
-	return min(100*time.Millisecond<<min(failures, 7), 10*time.Second)
+// IsAdmission reports whether a webhook or an admission policy refused a request.
+func IsAdmission(err error) bool {
+	return Mentions(Status(err).Message, "admission webhook", "ValidatingAdmissionPolicy")
 }
 
-// Sooner returns the shorter of two waits, where zero means never.
-func Sooner(a, b time.Duration) time.Duration {
-	if a == 0 || b == 0 {
-		return max(a, b)
+// IsConversion reports whether a conversion webhook failed. The server gives no code for that.
+func IsConversion(err error) bool {
+	return err != nil && strings.Contains(err.Error(), "conversion webhook")
+}
+
+// IsThrottle reports whether the server only asks for patience.
+func IsThrottle(err error) bool { return apierrors.IsTooManyRequests(err) && !IsConversion(err) }
+
+// IsTooLarge reports whether an object does not fit in a request, or in etcd, which is a 500.
+func IsTooLarge(err error) bool {
+	return apierrors.IsRequestEntityTooLargeError(err) || Mentions(Status(err).Message, "request is too large", "larger than max")
+}
+
+// Reach is which other objects of the same kind a failure probably holds for.
+type Reach int
+
+// The reaches.
+const (
+	OneObject Reach = iota
+	OneNamespace
+	WholeKind
+)
+
+// ReachOf judges the error of a request.
+func ReachOf(err error) Reach {
+	status := Status(err)
+	switch {
+	case status.Code == 0, status.Code >= 500, status.Code == http.StatusTooManyRequests, IsTypeMissing(err):
+		return WholeKind
+	case apierrors.IsNotFound(err) && status.Details.Kind == "namespaces", apierrors.HasStatusCause(err, "NamespaceTerminating"),
+		apierrors.IsForbidden(err) && strings.Contains(status.Message, " in API group "): // as RBAC words it
+		return OneNamespace
 	}
-	return min(a, b)
+	return OneObject
 }

@@ -1,4 +1,4 @@
-package kube
+package object
 
 import (
 	"encoding/json"

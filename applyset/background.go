@@ -1,0 +1,113 @@
+package applyset
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/bulkhead/bulkhead/applyset/internal/decide"
+	"github.com/bulkhead/bulkhead/internal/object"
+)
+
+const (
+	// patience is how long a pass waits for one answer before it goes on without.
+	patience = time.Second
+	// lonePatience is for the only parent, which keeps no other waiting.
+	lonePatience = 5 * time.Second
+)
+
+// Start lets slow requests outlive their pass, so that a kind whose writes hang
+// holds up neither the caller nor the other children. Such an object is Pending.
+// Wake, which must be quick, is called when a parent needs another pass: the
+// answer has come, or it is its turn to try again.
+//
+// Start returns when ctx has ended, and those requests with it.
+func (a *Applier) Start(ctx context.Context, wake func(parent Ref)) error {
+	b := &background{ctx: ctx, wake: func(parent object.Ref) { wake(Ref(parent)) }}
+	a.mu.Lock()
+	if a.running != nil {
+		a.mu.Unlock()
+		return errors.New("applyset: the Applier is running already")
+	}
+	a.running = b
+	a.mu.Unlock()
+	a.gate.OnInvite(b.wake)
+
+	<-ctx.Done()
+	a.gate.OnInvite(nil)
+	a.mu.Lock()
+	a.running = nil
+	a.mu.Unlock()
+	b.flights.Wait()
+	return nil
+}
+
+type background struct {
+	ctx     context.Context
+	wake    func(parent object.Ref)
+	flights sync.WaitGroup
+}
+
+// takeOff returns nil unless Start runs. Else the caller must call flights.Done.
+func (a *Applier) takeOff() (b *background, usualPatience time.Duration) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if a.running != nil {
+		a.running.flights.Add(1)
+	}
+	if len(a.memories) == 1 {
+		return a.running, lonePatience
+	}
+	return a.running, patience
+}
+
+// A flight is a task that may outlive its pass. It is guarded by its memory's mutex.
+type flight struct {
+	detached, landed bool
+	node             string
+	verdict          decide.Verdict
+	// last is the failure of the try before, to be reported meanwhile.
+	last error
+}
+
+// detach reports whether a flight goes on without its pass. It does not if it has just landed.
+func (m *memory) detach(ref object.Ref, f *flight) bool {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if f.landed {
+		return false
+	}
+	if m.flights == nil {
+		m.flights = map[object.Ref]*flight{}
+	}
+	f.detached, m.flights[ref] = true, f
+	return true
+}
+
+// land reports whether the flight's pass has gone on without it.
+func (m *memory) land(f *flight, verdict decide.Verdict) bool {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	f.landed, f.verdict = true, verdict
+	return f.detached
+}
+
+// board returns the flights that are under way, and reports those that have landed since it was last called.
+// A pass calls it before it reads, so that it sees what a flight did or else treats it as under way.
+func (m *memory) board() (flying map[object.Ref]error, landed report) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	flying = map[object.Ref]error{}
+	for _, ref := range slices.SortedFunc(maps.Keys(m.flights), object.Ref.Compare) {
+		if f := m.flights[ref]; f.landed {
+			landed.add(ref, f.node, f.verdict)
+			delete(m.flights, ref)
+		} else {
+			flying[ref] = f.last
+		}
+	}
+	return flying, landed
+}

@@ -1,0 +1,242 @@
+package applyset
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"time"
+
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/bulkhead/bulkhead/applyset/internal/decide"
+	"github.com/bulkhead/bulkhead/applyset/internal/stored"
+	"github.com/bulkhead/bulkhead/internal/kube"
+	"github.com/bulkhead/bulkhead/internal/object"
+	"github.com/bulkhead/bulkhead/internal/retry"
+)
+
+// Finish prunes the members that no node wants, narrows the record and returns
+// the pass's result. Every Apply must have returned.
+func (p *Pass) Finish(ctx context.Context) *Result {
+	r := &report{}
+	for _, n := range p.nodes {
+		for _, w := range n.writes {
+			r.add(w.task.Ref, n.ID, w.task.Verdict)
+		}
+	}
+	r.Rerun = p.settleContests()
+
+	before := p.memory.read()
+	found := p.survey(ctx, p.unrecorded || before.searching)
+	p.memory.edit(func(n *notes) {
+		n.distrust, n.searching = false, len(found.unsearched) > 0 && (p.unrecorded || n.searching)
+	})
+	unwanted := p.prune(ctx, found, r)
+	if p.unrecorded && before.scopes == nil && (unwanted > 0 || p.anyWrite(func(w write) bool { return w.existed })) {
+		r.warn(p.set.Parent, "its record was missing, and is rebuilt from the kinds in use: a child of another kind is left behind")
+	}
+	p.updateRecord(ctx, found, r)
+	p.reportUnseen(found, r)
+
+	for _, v := range found.views {
+		p.reader.dropShown(ctx, v)
+	}
+	p.memory.keepOnly(func(ref object.Ref) bool {
+		return p.claims[ref] != nil || found.viewOf(ref) != nil && p.reader.has(found.viewOf(ref), ref.Name)
+	})
+	result := p.conclude(r)
+	if result.Rerun {
+		p.startAgain(result)
+	}
+	return result
+}
+
+func (p *Pass) startAgain(first *Result) {
+	p.earlier, p.claims, p.contested, p.unrecorded = *first, map[object.Ref]*node{}, nil, false
+	for _, n := range p.nodes {
+		n.started, n.writes, n.Progress, n.Names = false, nil, decide.Unrendered, nil
+	}
+}
+
+func (p *Pass) anyWrite(is func(write) bool) bool {
+	return slices.ContainsFunc(p.nodes, func(n *node) bool { return slices.ContainsFunc(n.writes, is) })
+}
+
+// prune returns how many unwanted members there were.
+func (p *Pass) prune(ctx context.Context, found *survey, r *report) int {
+	unwanted := p.members(found, func(ref object.Ref) bool { return p.claims[ref] == nil })
+	if len(unwanted) == 0 {
+		return 0
+	}
+	if len(p.claims) == 0 && len(p.unapplied()) == 0 && !p.allowEmpty {
+		r.Errors = append(r.Errors, ErrEmpty)
+		return len(unwanted)
+	}
+	removal := &removal{Pass: p, found: found, aliases: map[object.Ref]bool{}}
+	removal.Nodes, removal.Wanted = p.progress(), map[object.Ref]string{}
+	for ref, n := range p.claims {
+		removal.Wanted[ref] = n.ID
+	}
+	applied := map[types.UID]bool{}
+	p.anyWrite(func(w write) bool {
+		if w.task.Live != nil {
+			applied[w.task.Live.GetUID()] = true
+		}
+		return false
+	})
+	for _, m := range unwanted {
+		removal.aliases[m.Ref] = applied[m.Object.GetUID()] && m.Object.GetUID() != ""
+	}
+	removal.look()
+	removal.run(ctx)
+	removal.publish(r)
+	return len(unwanted)
+}
+
+// updateRecord drops the scopes that are known to be empty, and restores what the record has lost.
+func (p *Pass) updateRecord(ctx context.Context, found *survey, r *report) {
+	_, surveyed := p.parent.snapshot()
+	next := stored.Record{Inherited: surveyed.Inherited}
+	if len(surveyed.Orders) == 0 || p.moved() && p.relabel(ctx, found, r) {
+		next.Inherited = p.inherited
+	}
+	known := found.known.Union(p.memory.read().scopes)
+	var unproven []object.Scope
+	next.Orders, unproven = decide.Narrow(known, p.evidence(found, known))
+	if p.verify(ctx, found, unproven) {
+		next.Orders, _ = decide.Narrow(known, p.evidence(found, known))
+		if slices.ContainsFunc(unproven, func(s object.Scope) bool { return found.views[s] != nil && next.Orders.Covers(s, 0) }) {
+			p.memory.edit(func(n *notes) { n.distrust = true }) // the cache has missed a member
+			r.wake = r.wake.And(retry.Failure(nil))
+		}
+	}
+	p.memory.edit(func(n *notes) { n.scopes = next.Orders })
+
+	_, err := p.editParent(ctx, func() (map[string]any, error) {
+		record := p.parent.record
+		switch {
+		case maps.Equal(next.Orders, record.Orders) && (len(next.Orders) == 0 || next.Inherited == record.Inherited && p.parent.isMarked()):
+			return nil, nil
+		case !maps.Equal(record.Orders, found.recorded):
+			return nil, decide.ErrParentChanged // someone has recorded what we have not surveyed
+		case p.parent.failed != nil:
+			return nil, p.parent.failed
+		}
+		return p.parent.marking(next)
+	})
+	if err != nil {
+		r.fail(decide.Classify(p.set.Parent, err))
+	}
+}
+
+func (p *Pass) evidence(found *survey, known stored.Orders) map[object.Scope]decide.Evidence {
+	all := map[object.Scope]decide.Evidence{}
+	occupy := func(s object.Scope, order int) {
+		all[s] = decide.Evidence{Finding: decide.Occupied, Order: max(order, all[s].Order)}
+	}
+	expected := map[object.Scope]bool{}
+	for _, n := range p.nodes {
+		for _, w := range n.writes {
+			if w.task.Ours && w.task.Live != nil {
+				occupy(w.task.Ref.Scope(), n.order)
+			}
+		}
+	}
+	for ref := range p.claims {
+		expected[ref.Scope()] = true
+	}
+	for _, ref := range p.inFlight() {
+		occupy(ref.Scope(), 0)
+	}
+	settled := maps.Clone(all)
+	for _, m := range p.members(found, func(ref object.Ref) bool {
+		return settled[ref.Scope()].Finding != decide.Occupied || p.claims[ref] == nil
+	}) {
+		occupy(m.Ref.Scope(), m.Order)
+	}
+	unapplied := p.unapplied()
+	for s := range known {
+		if all[s].Finding == decide.Occupied {
+			continue
+		}
+		e := decide.Evidence{Finding: decide.Empty, Untouched: p.isUntouched(s)}
+		_, surveyed := found.known[s]
+		if v := found.views[s]; found.unseen[s] != nil || !surveyed {
+			e.Finding = decide.Unseen
+		} else if v != nil && v.scope == s {
+			e.Expected = expected[s] || slices.ContainsFunc(unapplied, func(n *node) bool { return n.CanMake(s.Kind) })
+			if !v.live {
+				e.Finding = decide.EmptyInCache
+			}
+		}
+		all[s] = e
+	}
+	return all
+}
+
+// relabel gives the parent's inherited labels to the members that were not written, and reports whether all have them now.
+func (p *Pass) relabel(ctx context.Context, found *survey, r *report) bool {
+	done := len(found.unseen) == 0
+	for _, m := range p.members(found, everyRef) {
+		if decide.HasLabels(&p.set, m.Object) {
+			continue
+		}
+		m = m.After(&p.set, p.carryOut(ctx, found, decide.NewRelabel(&p.set, m)))
+		if m.Verdict.Failure != nil {
+			r.fail(m.Verdict.Failure)
+		}
+		if !m.Gone && !decide.HasLabels(&p.set, m.Object) {
+			done, r.wake = false, r.wake.And(retry.Failure(nil))
+		}
+	}
+	return done
+}
+
+func (p *Pass) reportUnseen(found *survey, r *report) {
+	for _, f := range found.unsearched {
+		r.wake = r.wake.And(f.Wake())
+	}
+	remembered := p.memory.read().scopes
+	for _, s := range found.unseenOrders().Scopes() {
+		inScope := func(w write) bool { return w.view != nil && w.view.scope == s }
+		_, recorded := remembered[s]
+		switch f := found.unseen[s]; {
+		case p.anyWrite(func(w write) bool { return inScope(w) && w.task.Verdict.Failure == nil }):
+			r.Warnings, r.wake = append(r.Warnings, "cannot prune "+f.Error()), r.wake.And(f.Wake())
+		case recorded && !p.anyWrite(inScope): // else the wanted objects report it
+			r.fail(f)
+		}
+	}
+}
+
+// foresight bounds the look-ups for kinds that later nodes will need.
+const foresight = 200 * time.Millisecond
+
+// likelyScopes returns the visible scopes that nodes still to come will probably write in.
+func (p *Pass) likelyScopes(ctx context.Context, namespace string) stored.Orders {
+	likely := stored.Orders{}
+	if p.reader.cache == nil || p.reader.fresh {
+		return likely
+	}
+	ctx, cancel := context.WithTimeout(ctx, foresight)
+	defer cancel()
+	if p.set.Parent.Namespace != "" {
+		namespace = p.set.Parent.Namespace
+	}
+	for _, n := range p.unapplied() {
+		for _, kind := range n.Kinds {
+			mapping, err := p.applier.opts.Mapper.Lookup(ctx, kind)
+			if err != nil || kube.Namespaced(mapping) && namespace == "" {
+				continue
+			}
+			s := scopeIn(mapping, namespace)
+			if _, known := likely[s]; !known {
+				if _, err := p.reader.cache.Members(ctx, kind, s.Namespace, p.set.ID); err != nil {
+					continue
+				}
+			}
+			likely.Add(s, n.order)
+		}
+	}
+	return likely
+}

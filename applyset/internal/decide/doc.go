@@ -1,0 +1,12 @@
+// Package decide makes every decision about a set's objects: what to write,
+// hold, release and delete, and when to look again.
+//
+// It is pure. State and the time go in; steps, verdicts and wake-ups come out.
+// It has no client, context, clock or goroutine, and does not know whether its
+// steps are sent or only predicted.
+//
+// One object's way is a [Task]: ask [Next] for a step, carry it out, give the
+// answer to [Observe], and repeat until the step is Done. [Removals] says which
+// unwanted members may start such a task, and why the others stay. [Narrow]
+// says what the parent's record must still cover.
+package decide

@@ -1,0 +1,191 @@
+package decide
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/bulkhead/bulkhead/internal/object"
+)
+
+// wishes holds what a node that has not got through may want: its own
+// children, and those names or kinds that it may take from another node.
+func (r *round) wishes() func(Member) Hold {
+	unfinished, names := map[string]bool{}, map[object.Ref]string{}
+	var unrendered []Node
+	for _, n := range r.Nodes {
+		unfinished[n.ID] = n.Progress < Unready
+		if n.Progress == Unrendered {
+			unrendered = append(unrendered, n)
+		}
+		for _, name := range n.Names {
+			// Which of these it is depends on whether the kind has namespaces.
+			name.Namespace = cmp.Or(name.Namespace, r.set.Parent.Namespace)
+			names[name] = n.ID
+			name.Namespace = ""
+			names[name] = n.ID
+		}
+	}
+	return func(m Member) Hold {
+		if unfinished[m.Node] {
+			return Hold{Why: NodeUnfinished, Node: m.Node}
+		}
+		if id, named := names[m.Ref]; named {
+			return Hold{Why: NameWanted, Node: id}
+		}
+		if i := slices.IndexFunc(unrendered, func(n Node) bool { return n.CanMake(m.Ref.GroupKind()) }); i >= 0 {
+			return Hold{Why: KindWanted, Node: unrendered[i].ID, By: m.Ref}
+		}
+		return Hold{}
+	}
+}
+
+// needs holds what the objects that are not up to date depend on: those of a
+// node that waits or is not ready, those that a wish holds, and those that cannot be seen.
+func (r *round) needs() func(Member) Hold {
+	dependsOn, neededBy := r.edges(), map[string]string{}
+	need := func(id string) { dependsOn.visit(id, neededBy, id) }
+	populated := map[string]bool{}
+	for _, id := range r.Wanted {
+		populated[id] = true
+	}
+	behind := map[string]bool{}
+	for _, n := range r.Nodes {
+		behind[n.ID] = n.Progress != Finished
+		hidden := slices.ContainsFunc(r.Unseen.Scopes(), func(s object.Scope) bool { return n.CanMake(s.Kind) })
+		if n.Progress == Unready && populated[n.ID] || hidden && (behind[n.ID] || !populated[n.ID]) {
+			need(n.ID)
+		}
+	}
+	for i, m := range r.Members {
+		id, wanted := r.Wanted[m.Ref]
+		if _, held := r.Holds[i]; held || wanted && behind[id] {
+			need(m.Node)
+		}
+	}
+	return func(m Member) Hold {
+		if id, needed := neededBy[m.Node]; needed {
+			return Hold{Why: Needed, Node: id}
+		}
+		return Hold{}
+	}
+}
+
+// contents holds a Namespace or CRD while deleting it would delete something of the set's.
+func (r *round) contents(container Member) Hold {
+	if !container.Ref.IsContainer() || r.releases(container) {
+		return Hold{}
+	}
+	inside := slices.Clone(r.Flying)
+	for ref := range r.Wanted {
+		inside = append(inside, ref)
+	}
+	for _, m := range r.Members {
+		if !m.Gone {
+			inside = append(inside, m.Ref)
+		}
+	}
+	for s := range r.Unseen {
+		inside = append(inside, s.Ref(""))
+	}
+	inside = slices.DeleteFunc(inside, func(ref object.Ref) bool { return !contains(container, ref) })
+	if len(inside) == 0 {
+		return Hold{}
+	}
+	return Hold{Why: Contains, By: slices.MinFunc(inside, object.Ref.Compare)}
+}
+
+func (r *round) order() func(Member) Hold {
+	if r.Teardown {
+		return r.waves()
+	}
+	return r.dependentsFirst()
+}
+
+// dependentsFirst makes each member wait for those that depend on it.
+func (r *round) dependentsFirst() func(Member) Hold {
+	dependsOn, dependent := r.edges(), map[string]string{}
+	highest := map[string]Member{}
+	for _, i := range r.free {
+		m := r.Members[i]
+		if _, seen := highest[m.Node]; !seen {
+			highest[m.Node] = m
+			dependsOn.visit(m.Node, dependent, m.Node)
+		}
+	}
+	return func(m Member) Hold {
+		// Edges from two versions of a graph can form a cycle. Orders cannot.
+		if id, found := dependent[m.Node]; found && highest[id].Order > m.Order {
+			return Hold{Why: GoesLater, By: highest[id].Ref}
+		}
+		return Hold{}
+	}
+}
+
+// waves lets only the highest order go. With no graph, the edges through a node that has no member are lost.
+func (r *round) waves() func(Member) Hold {
+	top, first := -1, object.Ref{}
+	for _, i := range r.free {
+		m := r.Members[i]
+		untried := m.Verdict.Action == "" && r.inProgress(m).Why == 0 && !r.releases(m)
+		if m.Order > top && (untried || !r.Abandon) {
+			top, first = m.Order, m.Ref
+		}
+	}
+	for _, s := range r.Unseen.Scopes() {
+		if r.Unseen[s] > top && !r.Abandon {
+			top, first = r.Unseen[s], s.Ref("")
+		}
+	}
+	return func(m Member) Hold {
+		if m.Order < top {
+			return Hold{Why: GoesLater, By: first}
+		}
+		return Hold{}
+	}
+}
+
+// edges maps a node to those that it depends on, in the graph or as its members were written.
+type edges map[string][]string
+
+func (r *round) edges() edges {
+	e := edges{}
+	for _, n := range r.Nodes {
+		e[n.ID] = slices.Clip(n.DependsOn)
+	}
+	for _, m := range r.Members {
+		for _, id := range m.DependsOn {
+			if !slices.Contains(e[m.Node], id) {
+				e[m.Node] = append(e[m.Node], id)
+			}
+		}
+	}
+	return e
+}
+
+// visit notes origin for each node that is reached from id and has no note yet.
+func (e edges) visit(id string, reached map[string]string, origin string) {
+	for _, next := range e[id] {
+		if _, seen := reached[next]; !seen {
+			reached[next] = origin
+			e.visit(next, reached, origin)
+		}
+	}
+}
+
+// Follows reports whether one node depends on another, directly or not.
+func Follows(nodes []Node, later, earlier string) bool {
+	reached := map[string]string{}
+	(&round{Situation: Situation{Nodes: nodes}}).edges().visit(later, reached, later)
+	_, follows := reached[earlier]
+	return follows
+}
+
+// mostFormerNodes bounds what a member remembers of earlier graphs.
+const mostFormerNodes = 8
+
+// Dependencies adds to a node's own those that its object was written with and
+// that have left the graph. Until the object is ready again, it may still be using their children.
+func Dependencies(own, written []string, inGraph func(id string) bool) []string {
+	former := slices.DeleteFunc(slices.Clone(written), inGraph)
+	return append(slices.Clip(own), former[:min(len(former), mostFormerNodes)]...)
+}

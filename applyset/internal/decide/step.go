@@ -1,0 +1,68 @@
+package decide
+
+import (
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/bulkhead/bulkhead/schemas"
+)
+
+// Op is a request about a task's object.
+type Op int
+
+// The ops. Those that name a version or uid take it from the task's Live.
+const (
+	Done      Op = iota // nothing more to do
+	Describe            // look up the kind's schema
+	Get                 // read it from the server
+	Inspect             // list what a Namespace or CRD contains
+	TryCreate           // ask whether Body would be a valid new object
+	Create              // apply Body, unless the object exists
+	Post                // create Body, on a server that refuses Create's guard
+	Apply               // apply Body, which has its own guards
+	Patch               // merge Body into this version of the object
+	Release             // Patch that takes it out of the set
+	Delete              // delete this version of the object
+)
+
+// A Step is the next thing to do for a task.
+type Step struct {
+	Op      Op
+	Body    map[string]any
+	Manager string
+	// Joins says that the step may make the object a member.
+	Joins bool
+}
+
+// Needs are the guards that must hold before a step is sent.
+type Needs struct {
+	// Recorded: the parent's record covers the object, or a crash would orphan it.
+	Recorded bool
+	// ParentAlive: the server has the parent, or nobody would ever remove the object.
+	ParentAlive bool
+	// ParentCurrent: the server has the parent that was decided for, or today's may want the object.
+	ParentCurrent bool
+}
+
+// Needs follow from what a step does, so that no decision can forget one.
+func (s Step) Needs() Needs {
+	return Needs{
+		Recorded:      s.Joins || s.Op == Apply,
+		ParentAlive:   s.Joins,
+		ParentCurrent: s.Op == Release || s.Op == Delete,
+	}
+}
+
+// An Answer is what came of a step.
+type Answer struct {
+	// Object is as the server has it now, or nil if it has none.
+	Object *unstructured.Unstructured
+	Kind   *schemas.Kind
+	// Contents are, for Inspect, objects that deleting the container would delete. They may come with an error.
+	Contents []*unstructured.Unstructured
+	Warnings []string
+	Err      error
+	// Unguarded says that Err is a guard's, so that nothing was sent.
+	Unguarded bool
+	// Predicted says that no server has judged the step.
+	Predicted bool
+}

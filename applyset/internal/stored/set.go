@@ -1,0 +1,106 @@
+// Package stored reads and writes what a set keeps on its parent and its
+// members. Clusters hold this format: see docs/ownership.md.
+package stored
+
+import (
+	"crypto/sha256"
+	"encoding/base64"
+	"encoding/json"
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/bulkhead/bulkhead/internal/fieldset"
+	"github.com/bulkhead/bulkhead/internal/marks"
+	"github.com/bulkhead/bulkhead/internal/object"
+)
+
+// Set is the identity of one parent's children.
+type Set struct {
+	Manager string
+	Parent  object.Ref
+	ID      string
+}
+
+// NewSet returns a manager's set for a parent.
+func NewSet(manager string, parent object.Ref) Set { return Set{manager, parent, ID(parent)} }
+
+// ID is the id of a parent's set, as Kubernetes' ApplySet defines it.
+func ID(parent object.Ref) string {
+	sum := sha256.Sum256([]byte(strings.Join([]string{parent.Name, parent.Namespace, parent.Kind, parent.Group}, ".")))
+	return "applyset-" + base64.RawURLEncoding.EncodeToString(sum[:]) + "-v1"
+}
+
+// RecordManager writes the parent's record, and marks that must outlive an apply.
+func (s Set) RecordManager() string { return s.Manager + "-applyset" }
+
+// Applier is the entry in managedFields that has the fields which we apply.
+func (s Set) Applier() fieldset.Manager {
+	return fieldset.Manager{Name: s.Manager, Operation: fieldset.Apply}
+}
+
+// A Tag is what a member carries about itself, so that removing it needs no template.
+type Tag struct {
+	Version        int      `json:"v"`
+	Parent         string   `json:"parent"`
+	Node           string   `json:"node"`
+	Order          int      `json:"order"`
+	DependsOn      []string `json:"dependsOn,omitempty"`
+	Keep           bool     `json:"keep,omitempty"`
+	DeleteContents bool     `json:"deleteContents,omitempty"`
+	SecretPaths    []string `json:"secretPaths,omitempty"`
+	// Fingerprint is of what we last wanted, without what is secret or ignored.
+	Fingerprint string `json:"fingerprint,omitempty"`
+	// Seal ties the tag to one object of one set, so that a copy proves nothing.
+	Seal string `json:"seal"`
+}
+
+// Sealed completes a tag for one of the set's objects, and spells it.
+func (s Set) Sealed(t Tag, ref object.Ref) string {
+	t.Version, t.Parent, t.Seal = 1, s.Parent.String(), seal(s.Manager, s.ID, ref)
+	text, _ := json.Marshal(t) // strings and numbers always marshal
+	return string(text)
+}
+
+func seal(manager, id string, ref object.Ref) string {
+	return object.Digest([]byte(strings.Join([]string{manager, id, ref.Group, ref.Kind, ref.Namespace, ref.Name}, "/")))
+}
+
+// ReadTag returns an object's tag, whoever's it is, or the zero value.
+func ReadTag(live *unstructured.Unstructured) Tag {
+	var t Tag
+	if json.Unmarshal([]byte(object.Annotation(live, marks.Member)), &t) != nil || t.Version != 1 {
+		return Tag{}
+	}
+	return t
+}
+
+// A Standing is how an object relates to a set.
+type Standing struct {
+	// Tag is the zero value unless it is sealed for this object and set.
+	Tag
+	// Ours permits a write.
+	Ours bool
+	// Member permits a removal. The label alone does not, since anyone can copy it.
+	Member bool
+}
+
+// StandingOf goes by the seal, which survives a restore from a backup. An
+// object that has lost its tag is a member if the server says that we labelled it.
+func (s Set) StandingOf(live *unstructured.Unstructured) Standing {
+	label, t := object.Label(live, marks.PartOf), ReadTag(live)
+	if t.Seal == seal(s.Manager, s.ID, object.RefOf(live)) {
+		return Standing{t, label == s.ID || label == "", label == s.ID}
+	}
+	labelled := label == s.ID && fieldset.Of(live.Object, s.Applier()).Has("metadata", "labels", marks.PartOf)
+	return Standing{Tag{}, labelled, labelled}
+}
+
+// IsCopy reports whether an object's marks were made for another object, as
+// after a restore into another namespace. It is then in no set, whatever its label says.
+func (s Set) IsCopy(live *unstructured.Unstructured) bool {
+	t, id, ref := ReadTag(live), object.Label(live, marks.PartOf), object.RefOf(live)
+	managers := append(fieldset.Others(live.Object, s.Manager), s.Manager, object.Label(live, marks.Manager))
+	return t.Seal != "" && !slices.ContainsFunc(managers, func(manager string) bool { return t.Seal == seal(manager, id, ref) })
+}

@@ -1,0 +1,54 @@
+package applyset
+
+import (
+	"context"
+	"encoding/json"
+
+	jsonpatch "gopkg.in/evanphx/json-patch.v4"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	utiljson "k8s.io/apimachinery/pkg/util/json"
+
+	"github.com/bulkhead/bulkhead/applyset/internal/decide"
+	"github.com/bulkhead/bulkhead/internal/kube"
+	"github.com/bulkhead/bulkhead/internal/object"
+	"github.com/bulkhead/bulkhead/internal/ssa"
+)
+
+// predict answers a write as a server would that accepts it.
+func (x *executor) predict(ctx context.Context, at kube.Address, t decide.Task, step decide.Step) decide.Answer {
+	answer := decide.Answer{Predicted: true}
+	var content map[string]any
+	switch step.Op {
+	case decide.Create, decide.Post:
+		taken, err := get(ctx, x.applier.client, at)
+		if taken != nil {
+			err = apierrors.NewAlreadyExists(at.Mapping.Resource.GroupResource(), at.Name)
+		}
+		if err != nil {
+			return decide.Answer{Err: err}
+		}
+		content, answer.Err = object.Copy(step.Body)
+		delete(object.Map(content, "metadata"), "resourceVersion")
+	case decide.Apply:
+		if content, answer.Err = object.Copy(step.Body); answer.Err == nil {
+			content, answer.Err = ssa.Apply(content, t.Live.Object, step.Manager, t.Kind)
+		}
+	case decide.Patch, decide.Release:
+		content, answer.Err = patched(t.Live.Object, step.Body)
+	}
+	if content != nil {
+		answer.Object = &unstructured.Unstructured{Object: content}
+	}
+	return answer
+}
+
+func patched(content, patch map[string]any) (result map[string]any, err error) {
+	before, _ := json.Marshal(content) // both came from JSON
+	change, _ := json.Marshal(patch)
+	after, err := jsonpatch.MergePatch(before, change)
+	if err != nil {
+		return nil, err
+	}
+	return result, utiljson.Unmarshal(after, &result)
+}

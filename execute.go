@@ -1,0 +1,163 @@
+package bulkhead
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/fields"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/bulkhead/bulkhead/applyset"
+	"github.com/bulkhead/bulkhead/graph"
+	"github.com/bulkhead/bulkhead/informer"
+	"github.com/bulkhead/bulkhead/internal/fault"
+	"github.com/bulkhead/bulkhead/internal/kube"
+	"github.com/bulkhead/bulkhead/internal/object"
+	"github.com/bulkhead/bulkhead/internal/retry"
+)
+
+// An executor connects a walk of the graph to the cluster.
+type executor struct {
+	*pass
+	program *program
+	set     *applyset.Pass
+
+	mu        sync.Mutex
+	applied   map[string]bool
+	readKinds map[schema.GroupKind]bool // of the references that the server answered for
+	wake      retry.Wake                // for those that it did not
+}
+
+func (x *executor) Apply(ctx context.Context, node string, rendered []graph.Child) ([]*unstructured.Unstructured, error) {
+	x.mu.Lock()
+	x.applied[node] = true
+	x.mu.Unlock()
+	children := make([]applyset.Child, len(rendered))
+	for i, child := range rendered {
+		children[i] = applyset.Child{Object: child.Object, SecretPaths: child.SecretPaths, Policy: x.program.policies[node]}
+	}
+	live, err := x.set.Apply(ctx, node, children)
+	x.observeAll(live)
+	return live, waitIfPassing(err)
+}
+
+func (x *executor) observeAll(objects []*unstructured.Unstructured) {
+	for _, live := range objects {
+		if live != nil {
+			x.observe(live.GetResourceVersion())
+		}
+	}
+}
+
+func waitIfPassing(err error) error {
+	if isPassing(err) {
+		return graph.Wait(err)
+	}
+	return err
+}
+
+// isPassing reports whether a failure ends by itself.
+func isPassing(err error) bool {
+	failure, sorted := errors.AsType[*applyset.Error](err)
+	unknown, uncached := errors.AsType[*informer.UnknownError](err)
+	return sorted && slices.Contains([]applyset.Reason{applyset.NotServed, applyset.Terminating, applyset.Pending}, failure.Reason) ||
+		uncached && (isCatchingUp(unknown.Health) || unknown.Health.Cause == informer.NotServed) ||
+		meta.IsNoMatchError(err) || fault.IsThrottle(err)
+}
+
+func (x *executor) Read(ctx context.Context, _ string, q graph.Query) ([]*unstructured.Unstructured, error) {
+	ref := applyset.Ref{Group: q.Kind.Group, Kind: q.Kind.Kind, Namespace: q.Namespace, Name: q.Name}
+	objects, err := x.read(ctx, q, &ref)
+	if err != nil {
+		return nil, waitIfPassing(fmt.Errorf("%s: %w", ref, err))
+	}
+	x.observeAll(objects)
+	return objects, nil
+}
+
+func (x *executor) retry(err error) {
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	x.wake = x.wake.And(retry.Failure(err))
+}
+
+func (x *executor) read(ctx context.Context, q graph.Query, ref *applyset.Ref) (objects []*unstructured.Unstructured, err error) {
+	byName, home := q.Selector == nil, applyset.RefOf(x.current)
+	if byName {
+		err = object.CheckName(ref.Namespace, ref.Name)
+	} else {
+		err = object.CheckNamespace(ref.Namespace)
+	}
+	if err != nil {
+		return nil, err
+	}
+	mapping, lookupErr := x.engine.registry.Lookup(ctx, q.Kind)
+	switch {
+	case lookupErr == nil && !kube.Namespaced(mapping):
+		ref.Namespace = ""
+	case byName && ref.Namespace == "" && home.Namespace == "" && lookupErr == nil:
+		return nil, errors.New("metadata.namespace is required, since the parent has none")
+	case byName && ref.Namespace == "":
+		ref.Namespace = home.Namespace
+	}
+	if confine := x.engine.opts.Confine; confine != nil {
+		if err := confine(home, *ref); err != nil {
+			x.retry(nil)
+			return nil, err
+		}
+	}
+
+	target := informer.Target{Kind: q.Kind, Namespace: ref.Namespace}
+	if byName {
+		target.FieldSelector = fields.OneTermEqualSelector("metadata.name", ref.Name).String()
+	} else {
+		target.LabelSelector = q.Selector.String()
+	}
+	err = x.reads.cached(ctx, watchKey{Target: target}, func(lease *informer.Lease) error {
+		list, err := lease.List()
+		for i := 0; err == nil && i < len(list.Items); i++ {
+			objects = append(objects, &list.Items[i])
+		}
+		return err
+	})
+	uncached := errors.Is(err, applyset.ErrNotCached)
+	switch {
+	case lookupErr != nil && (uncached || err == nil): // the watch has not met this fault, so it will not tell of its end
+		x.retry(lookupErr)
+		return nil, lookupErr
+	case lookupErr != nil:
+		return nil, lookupErr
+	case !uncached:
+		return objects, err
+	}
+	return x.readServer(ctx, kube.Address{Mapping: mapping, Namespace: ref.Namespace, Name: ref.Name}, target)
+}
+
+func (x *executor) readServer(ctx context.Context, at kube.Address, target informer.Target) (objects []*unstructured.Unstructured, err error) {
+	if at.Name == "" {
+		objects, err = x.engine.client.List(ctx, at, target.LabelSelector)
+	} else if live, getErr := x.engine.client.Get(ctx, at); getErr == nil {
+		objects = append(objects, live)
+	} else if !fault.IsObjectMissing(getErr) {
+		err = getErr
+	}
+	if err != nil {
+		if !apierrors.IsForbidden(err) || !x.reads.isForbidden(target) {
+			x.retry(err)
+		}
+		return nil, err
+	}
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	if x.readKinds == nil {
+		x.readKinds = map[schema.GroupKind]bool{}
+	}
+	x.readKinds[target.Kind.GroupKind()] = true
+	return objects, nil
+}

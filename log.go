@@ -1,0 +1,62 @@
+package bulkhead
+
+import (
+	"context"
+	"slices"
+
+	"github.com/go-logr/logr"
+
+	"github.com/bulkhead/bulkhead/applyset"
+	"github.com/bulkhead/bulkhead/internal/object"
+)
+
+// mostPaths is how many of a write's paths are logged.
+const mostPaths = 10
+
+// log says at the default level what was written and why, and what is new about the parent. A settled pass has nothing to say there.
+func (ps *pass) log(ctx context.Context, result *Result) {
+	log, p := logr.FromContextOrDiscard(ctx), ps.parent
+	if !log.Enabled() {
+		return
+	}
+	for _, child := range result.Objects {
+		if child.Action.IsWrite() && !ps.options.DryRun {
+			log.Info("Wrote a child", append([]any{"parent", p.ref.String()}, describeWrite(child, result.WokenBy)...)...)
+		}
+	}
+	warned := ""
+	if len(result.Warnings) > 0 {
+		warned = object.DigestJSON(result.Warnings)
+	}
+	if warned != p.warned && warned != "" {
+		log.Info("Warning", "parent", p.ref.String(), "warnings", result.Warnings)
+	}
+	p.warned = warned
+	if !result.ReadyChanged {
+		log = log.V(1)
+	}
+	if log.Enabled() {
+		log.Info("Reconciled", "parent", p.ref.String(), "reason", result.Ready.Reason, "message", result.Ready.Message, "wokenBy", result.WokenBy)
+	}
+}
+
+func describeWrite(child applyset.ObjectResult, wokenBy []string) (keysAndValues []any) {
+	keysAndValues = []any{"child", child.Ref.String(), "action", string(child.Action), "cause", string(child.Cause)}
+	var paths, managers []string
+	for _, change := range child.Diff.Changes {
+		paths, managers = append(paths, change.Path), append(managers, change.Managers...)
+	}
+	if len(paths) > mostPaths {
+		paths = append(paths[:mostPaths], "…")
+	}
+	if len(paths) > 0 {
+		keysAndValues = append(keysAndValues, "paths", paths)
+	}
+	if len(managers) > 0 {
+		keysAndValues = append(keysAndValues, "managers", slices.Compact(slices.Sorted(slices.Values(managers))))
+	}
+	if child.Note != "" {
+		keysAndValues = append(keysAndValues, "note", child.Note)
+	}
+	return append(keysAndValues, "wokenBy", wokenBy)
+}
