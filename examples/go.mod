@@ -11,6 +11,8 @@ require (
 	sigs.k8s.io/controller-runtime v0.25.3
 )
 
+require sigs.k8s.io/structured-merge-diff/v4 v4.7.0 // indirect
+
 require (
 	github.com/gobuffalo/flect v1.0.3
 	go.yaml.in/yaml/v3 v3.0.4 // indirect

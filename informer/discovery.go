@@ -72,7 +72,7 @@ func (c *Cluster) followGroups() {
 		}
 		c.setDiscovery(&c.discovery, err)
 		if err != nil {
-			sleep(c.ctx, retries.next(err)-time.Since(began), nil)
+			sleep(c.ctx, retries.next(err, wildcard("*"))-time.Since(began), nil)
 			continue
 		}
 		clear(retries)
@@ -149,7 +149,7 @@ func (c *Cluster) followKinds(g *group) {
 			wait = looks[0]
 		}
 		if err != nil {
-			wait = min(wait, retries.next(err)-time.Since(began))
+			wait = min(wait, retries.next(err, wildcard(g.name))-time.Since(began))
 		} else {
 			clear(retries)
 		}

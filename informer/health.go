@@ -8,6 +8,8 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
+
+	apifault "github.com/bulkhead/bulkhead/internal/fault"
 )
 
 // State says how far a cache can be trusted.
@@ -78,20 +80,21 @@ type UnknownError struct{ Health Health }
 func (e *UnknownError) Error() string { return "watch of " + e.Health.String() }
 
 var (
-	errReleased = errors.New("the lease was released")
-	errStopped  = errors.New("the registry has stopped")
-	errNoAnswer = errors.New("no answer from the server")
+	errReleased    = errors.New("the lease was released")
+	errStopped     = errors.New("the registry has stopped")
+	errUnversioned = errors.New("the answer has no resourceVersion, so the kind cannot be watched")
+	errNoAnswer    = errors.New("no answer from the server")
 )
 
 func causeOf(err error) Cause {
 	switch {
 	case apierrors.IsForbidden(err), apierrors.IsUnauthorized(err):
 		return Forbidden
-	case meta.IsNoMatchError(err), apierrors.IsNotFound(err), apierrors.IsMethodNotSupported(err):
+	case meta.IsNoMatchError(err), apierrors.IsNotFound(err), apierrors.IsMethodNotSupported(err), errors.Is(err, errUnversioned):
 		return NotServed
 	case apierrors.IsBadRequest(err), apierrors.IsInvalid(err):
 		return Invalid
-	case strings.Contains(err.Error(), "conversion webhook"): // the server gives no reason code
+	case apifault.IsConversion(err):
 		return Conversion
 	}
 	return Unavailable

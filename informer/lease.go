@@ -22,8 +22,8 @@ type WatchOptions struct {
 	// Handler is a client-go handler that hears the same. It always gets
 	// *unstructured.Unstructured, never a tombstone.
 	Handler cache.ResourceEventHandler
-	// OnHealth hears of each change of state or cause, in order with the
-	// events. A lease that joins a running watch first hears its present health.
+	// OnHealth hears of each change of state or cause, and when a forbidden list is allowed,
+	// in order with the events. A lease that joins a running watch first hears its present health.
 	OnHealth func(Health)
 	// Indexes serve [Lease.ByIndex]. The leases of a watch share an index by
 	// its name, so one name must mean one function. A function must be quick,

@@ -60,16 +60,13 @@ func (l *loop) run(ctx context.Context) {
 
 // connect returns an open watch, after a list if one is needed.
 func (l *loop) connect(ctx context.Context) (*body, error) {
-	health := l.watcher.currentHealth()
-	if health.State == Failing {
-		if l.listed != nil {
-			// Lists worked and watches did not. Try the cheap one first.
-			stream, err := l.source.watch(ctx, l.version)
-			if err != nil {
-				return nil, err
-			}
-			stream.close()
+	if l.listed != nil && l.watcher.currentHealth().State == Failing {
+		// Lists worked and watches did not. Try the cheap one first.
+		stream, err := l.source.watch(ctx, l.version)
+		if err != nil {
+			return nil, err
 		}
+		stream.close()
 		l.version, l.listed = "", nil // too old to be called healthy while it catches up
 	}
 	if l.version == "" {
@@ -168,7 +165,7 @@ func (l *loop) apply(kind watch.EventType, text rawjson.Text) error {
 // backOff reports a failed attempt, and waits until the next is due.
 func (l *loop) backOff(ctx context.Context, err error, began time.Time) {
 	w, cause := l.watcher, causeOf(err)
-	if cause == NotServed || expired(err) {
+	if cause != Unavailable && l.listed == nil || cause == NotServed || expired(err) { // only an outage is resumed from
 		l.version, l.listed = "", nil
 	}
 	if apierrors.IsNotFound(err) && !w.target.Kind.Empty() {
@@ -188,5 +185,5 @@ func (l *loop) backOff(ctx context.Context, err error, began time.Time) {
 		}
 	}
 	l.failed = time.Now()
-	sleep(ctx, l.backoff.next(err)-time.Since(began), nudge)
+	sleep(ctx, l.backoff.next(err, w.target)-time.Since(began), nudge)
 }

@@ -43,7 +43,6 @@ func TestFaultsShowSoonCostLittleAndHealSoon(t *testing.T) {
 		"discovery hangs":        {on("discovery", delay(time.Hour)), 8 * time.Second, Unavailable, "discovery"},
 		"list is cut off":        {on("list", say(`{"metadata":{"resourceVersion":"1"},"items":[`)), refusal, Unavailable, "list"},
 		"list is not JSON":       {on("list", say(`<html>`)), refusal, Unavailable, "list"},
-		"list has no version":    {on("list", say(`{"items":null}`)), refusal, Unavailable, "resourceVersion"},
 		"item has no name":       {on("list", say(`{"items":[7]}`)), refusal, Unavailable, "no name"},
 		"watch closes at once":   {on("watch", say("")), hang, Unavailable, "closes"},
 		"watch is not JSON":      {on("watch", say("<html>")), 6 * time.Second, Unavailable, "watch"},
@@ -109,6 +108,69 @@ func TestABrokenConnectionIsStaleAndResumesWithoutAList(t *testing.T) {
 		s.set(on("list watch", refuse(503, "down")))
 		after(t, 4*time.Second, l, Stale, Unavailable)
 		after(t, time.Second, l, Failing, Unavailable)
+	})
+}
+
+func TestAKindWithNoVersionsCannotBeWatched(t *testing.T) {
+	bubble(t, func(t *testing.T, r *Registry, s *server) {
+		s.set(on("list", say(`{"items":null}`)))
+		l := lease(t, r, things, WatchOptions{})
+		after(t, time.Hour, l, Failing, NotServed)
+		if lists := s.count("list"); lists > 16 {
+			t.Errorf("%d lists in an hour", lists)
+		}
+	})
+}
+
+func TestAServerInTroubleGetsNoMoreLoad(t *testing.T) {
+	t.Run("a long outage is resumed from", func(t *testing.T) {
+		bubble(t, func(t *testing.T, r *Registry, s *server) {
+			l := lease(t, r, things, WatchOptions{})
+			after(t, time.Second, l, Healthy, "")
+			s.set(on("list watch", refuse(503, "down")))
+			after(t, time.Minute, l, Failing, Unavailable)
+			s.put("a", "1", "red")
+			s.set(nil)
+			after(t, 10*time.Second, l, Healthy, "")
+			if _, err := l.Get("", "a"); err != nil || s.count("list") != 1 {
+				t.Errorf("%v, after %d lists", err, s.count("list"))
+			}
+		})
+	})
+	t.Run("a queued list is sent once", func(t *testing.T) {
+		bubble(t, func(t *testing.T, r *Registry, s *server) {
+			s.set(on("list", delay(14*time.Second)))
+			after(t, 15*time.Second, lease(t, r, things, WatchOptions{}), Healthy, "")
+			if lists := s.count("list"); lists != 1 {
+				t.Errorf("%d lists", lists)
+			}
+		})
+	})
+	t.Run("one 401 is no refusal", func(t *testing.T) {
+		bubble(t, func(t *testing.T, r *Registry, s *server) {
+			var expired atomic.Bool
+			s.set(on("list", func(r *http.Request) *http.Response {
+				if expired.Swap(true) {
+					return nil
+				}
+				return refuse(401, "Unauthorized")(r)
+			}))
+			after(t, 0, lease(t, r, things, WatchOptions{}), Healthy, "")
+		})
+	})
+}
+
+func TestARightToListIsNewsThoughTheWatchStaysForbidden(t *testing.T) {
+	bubble(t, func(t *testing.T, r *Registry, s *server) {
+		s.set(on("list watch", refuse(403, "no")))
+		var changes atomic.Int32
+		l := lease(t, r, things, WatchOptions{OnHealth: func(Health) { changes.Add(1) }})
+		after(t, time.Minute, l, Failing, Forbidden)
+		s.set(on("watch", refuse(403, "no")))
+		after(t, time.Minute, l, Failing, Forbidden)
+		if changes.Load() != 2 {
+			t.Errorf("%d changes", changes.Load())
+		}
 	})
 }
 

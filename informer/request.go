@@ -16,9 +16,9 @@ const giveUp = 70 * time.Second
 //
 // A silent server is either slow, so that the request must be left to finish,
 // or stuck, so that only a new request would notice the repair. So each time
-// that timeout passes, slow is called and a second request goes out beside the
-// first, replacing the second before it. The earliest answer counts.
-func openPatiently(ctx context.Context, timeout time.Duration, send func(context.Context) (io.ReadCloser, error), slow func()) (*body, error) {
+// that timeout passes, slow is called and may have a second request go out beside
+// the first, replacing the second before it. The earliest answer counts.
+func openPatiently(ctx context.Context, timeout time.Duration, send func(context.Context) (io.ReadCloser, error), slow func() (tryAnother bool)) (*body, error) {
 	type answer struct {
 		body *body
 		err  error
@@ -54,7 +54,8 @@ func openPatiently(ctx context.Context, timeout time.Duration, send func(context
 	}()
 
 	deadline := time.After(timeout + giveUp)
-	for start(); ; start() {
+	start()
+	for {
 		select {
 		case a := <-answers:
 			if a.err != nil {
@@ -67,10 +68,13 @@ func openPatiently(ctx context.Context, timeout time.Duration, send func(context
 		case <-deadline:
 			return nil, fmt.Errorf("%w in %v", errNoAnswer, timeout+giveUp)
 		case <-time.After(timeout):
-			slow()
+			if !slow() {
+				continue
+			}
 			if last := len(cancels) - 1; last > 0 {
 				cancels[last]()
 			}
+			start()
 		}
 	}
 }

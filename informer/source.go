@@ -20,7 +20,11 @@ import (
 	"github.com/bulkhead/bulkhead/internal/kube"
 )
 
-const pageSize = 1000
+const (
+	pageSize = 1000
+	// queueLimit is the longest that a busy server queues a request. Until then, a second list would only add to its load.
+	queueLimit = 15 * time.Second
+)
 
 // A source is a target's resource on the server.
 type source struct {
@@ -90,7 +94,10 @@ func (s *source) open(ctx context.Context, verb string, params map[string]string
 		}
 		return request.Stream(ctx)
 	}
-	return openPatiently(ctx, timeout, send, func() { s.slow(fmt.Errorf("%s: %w in %v", verb, errNoAnswer, timeout)) })
+	return openPatiently(ctx, timeout, send, func() bool {
+		s.slow(fmt.Errorf("%s: %w in %v", verb, errNoAnswer, timeout))
+		return verb == "watch" || time.Since(s.watcher.currentHealth().Since) >= queueLimit
+	})
 }
 
 // list is a consistent read. It never asks for a streaming list, which older
@@ -113,7 +120,7 @@ func (s *source) list(ctx context.Context, limited bool) (*snapshot, error) {
 		case err != nil:
 			return nil, fmt.Errorf("list: %w", err)
 		case page.ResourceVersion == "":
-			return nil, errors.New("list: the answer has no resourceVersion")
+			return nil, fmt.Errorf("list: %w", errUnversioned)
 		case page.Continue == "":
 			list.version = page.ResourceVersion
 			return list, nil

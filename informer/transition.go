@@ -3,6 +3,7 @@ package informer
 import (
 	"context"
 	"errors"
+	"strings"
 	"time"
 )
 
@@ -50,7 +51,7 @@ func (w *watcher) setHealthLocked(state State, cause Cause, err error) {
 	w.health.State, w.health.Cause, w.health.Err = state, cause, err
 	if state != old.State {
 		w.health.Since = time.Now()
-	} else if cause == old.Cause {
+	} else if cause == old.Cause && (cause != Forbidden || !ofList(old.Err) || ofList(err)) {
 		return
 	}
 	close(w.changed)
@@ -61,6 +62,9 @@ func (w *watcher) setHealthLocked(state State, cause Cause, err error) {
 		}
 	}
 }
+
+// ofList tells which request failed. A list that is now allowed is news, even if the watch is not.
+func ofList(err error) bool { return strings.HasPrefix(err.Error(), "list:") }
 
 // fail turns an error into health. A refusal is Failing at once; what may pass has a grace time.
 func (l *loop) fail(err error) {
