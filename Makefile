@@ -7,9 +7,10 @@ WITH_CONTROL_PLANE := assets=$$(hack/control-plane) && export KUBEBUILDER_ASSETS
 demo:
 	@$(WITH_CONTROL_PLANE) go -C examples run ./internal/withcluster go run ./quickstart
 
-# Every test. Those under examples/ start a real API server.
+# Every test. The root package's stories run again on a real API server, and those under examples/ start their own.
 test:
 	go test -race ./...
+	$(WITH_CONTROL_PLANE) go -C examples run ./internal/withcluster go -C .. test -count=1 -parallel 8 . -args
 	$(WITH_CONTROL_PLANE) go -C examples test -race -count=1 -parallel 8 -timeout 30m ./...
 	go -C examples/bench test -race ./...
 

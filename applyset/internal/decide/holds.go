@@ -48,11 +48,14 @@ func (r *round) needs() func(Member) Hold {
 	for _, id := range r.Wanted {
 		populated[id] = true
 	}
-	behind := map[string]bool{}
+	behind, neededUnseen := map[string]bool{}, map[string]string{}
 	for _, n := range r.Nodes {
 		behind[n.ID] = n.Progress != Finished
 		hidden := slices.ContainsFunc(r.Unseen.Scopes(), func(s object.Scope) bool { return n.CanMake(s.Kind) })
-		if n.Progress == Unready && populated[n.ID] || hidden && (behind[n.ID] || !populated[n.ID]) {
+		if hidden && (behind[n.ID] || !populated[n.ID]) {
+			need(n.ID)
+			dependsOn.visit(n.ID, neededUnseen, n.ID)
+		} else if n.Progress == Unready && populated[n.ID] {
 			need(n.ID)
 		}
 	}
@@ -65,6 +68,14 @@ func (r *round) needs() func(Member) Hold {
 	return func(m Member) Hold {
 		if id, needed := neededBy[m.Node]; needed {
 			return Hold{Why: Needed, Node: id}
+		}
+		if _, inGraph := behind[m.Node]; !inGraph {
+			// Only the objects that cannot be seen would tell whether its node was renamed.
+			for _, n := range r.Nodes {
+				if id, needed := neededUnseen[n.ID]; needed && n.CanMake(m.Ref.GroupKind()) {
+					return Hold{Why: Needed, Node: id}
+				}
+			}
 		}
 		return Hold{}
 	}
