@@ -56,7 +56,7 @@ func (c *comparison) compare(at *place, applied, live any) {
 }
 
 func (c *comparison) compareFields(at *place, applied, live map[string]any) {
-	if at.AtomicMap(live) {
+	if at.AtomicMap(len(live) > 0) {
 		at.enterAtomic()
 	}
 	var object defaults.Struct
@@ -122,7 +122,7 @@ func (c *comparison) vet(at *place, value any) {
 		}
 	case []any:
 		for i, member := range value {
-			c.vet(at.item(item{index: i, wantIndex: i, applied: member}, nil), member)
+			c.vet(at.item(item{index: i, wantIndex: i, applied: member}), member)
 		}
 	}
 }
@@ -148,7 +148,7 @@ func (c *comparison) compareItems(at *place, applied, live []any) {
 			if i < len(live) {
 				it.live = live[i]
 			}
-			switch child := at.item(it, nil); {
+			switch child := at.item(it); {
 			case i >= len(live):
 				c.report(child, Change{Op: Add, New: it.applied})
 			case i >= len(applied):
@@ -180,11 +180,11 @@ func (c *comparison) compareKeyedItems(at *place, applied, live []any, keys ssa.
 			if seen[stored] {
 				change.Reason = "the list has this key twice"
 			}
-			c.report(at.item(it, keys), change)
+			c.report(at.item(it), change)
 		} else {
 			pair := unpaired[stored][0]
 			unpaired[stored], it.live = unpaired[stored][1:], live[pair]
-			if child := at.item(it, keys); !child.ignored() {
+			if child := at.item(it); !child.ignored() {
 				order, names[pair] = append(order, pair), child.step
 				c.compare(child, value, it.live)
 			}
@@ -193,7 +193,7 @@ func (c *comparison) compareKeyedItems(at *place, applied, live []any, keys ssa.
 	}
 	for i, value := range live {
 		if step := keys.StepTo(value); slices.Contains(unpaired[idOf(step)], i) {
-			c.report(at.item(item{step: step, index: i, wantIndex: -1, live: value}, keys), Change{Op: Remove, Old: value})
+			c.report(at.item(item{step: step, index: i, wantIndex: -1, live: value}), Change{Op: Remove, Old: value})
 		}
 	}
 	if !slices.IsSorted(order) {

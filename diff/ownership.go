@@ -24,11 +24,13 @@ func (c *comparison) compareOwnership(at *place, after fieldset.Set) {
 	case len(after) == 0 && (wasListed || isItem):
 		c.result.Released = appendPath(c.result.Released, at)
 		return
-	case wasListed && !after.Listed() && at.parent.Declares(at.step.Name): // a struct is owned itself only while it is empty
+	case wasListed && !after.Listed() && at.declared(): // a struct is owned itself only while it is empty
 		c.result.Released = appendPath(c.result.Released, at)
 	}
-	keys, _ := at.ListKeys()
-	wantIndex := at.wantIndexes(keys)
+	var wantIndex map[string]int
+	if keys, granular := at.ListKeys(); granular {
+		wantIndex = at.wantIndexes(keys)
+	}
 	for i, step := range slices.Concat(at.Ours, after).Steps() {
 		if step.FieldName != nil {
 			c.compareOwnership(at.field(*step.FieldName), after.At(step))
@@ -38,7 +40,7 @@ func (c *comparison) compareOwnership(at *place, after fieldset.Set) {
 		if it.wantIndex >= 0 {
 			it.index, it.applied = it.wantIndex, items[it.wantIndex]
 		}
-		c.compareOwnership(at.item(it, keys), after.At(step))
+		c.compareOwnership(at.item(it), after.At(step))
 	}
 }
 
@@ -83,7 +85,7 @@ func (c *comparison) doubtRenamedFields(at *place, live map[string]any, version 
 			keys, _ := child.ListKeys()
 			for i, member := range value {
 				fields, _ := member.(map[string]any)
-				c.doubtRenamedFields(child.item(item{step: keys.StepTo(member), index: i, wantIndex: -1, live: fields}, keys), fields, version)
+				c.doubtRenamedFields(child.item(item{step: keys.StepTo(member), index: i, wantIndex: -1, live: fields}), fields, version)
 			}
 		}
 		if !exists && child.Schema == nil && child.want == nil {

@@ -40,8 +40,7 @@ type item struct {
 	applied, live any
 }
 
-// item leads into a list, whose keys are nil if it is atomic.
-func (p *place) item(it item, keys ssa.Keys) *place {
+func (p *place) item(it item) *place {
 	child := &place{Shape: p.Item(it.step), parent: p, whole: p.whole}
 	if items, _ := p.want.([]any); it.wantIndex >= 0 && it.wantIndex < len(items) {
 		child.want = items[it.wantIndex]
@@ -52,13 +51,14 @@ func (p *place) item(it item, keys ssa.Keys) *place {
 	child.ignores = advance(p.ignores, matches)
 	// An item with no identity, or one that is not wanted, may be where a masked value was before.
 	child.masks = advance(p.masks, func(rule fieldpath.Path) bool {
-		return rule[0].Kind != fieldpath.FieldKind && (keys == nil || it.wantIndex < 0 || matches(rule))
+		return rule[0].Kind != fieldpath.FieldKind && (it.step == fieldset.Step{} || it.wantIndex < 0 || matches(rule))
 	})
 	child.step = fieldpath.Element{Kind: fieldpath.IndexKind, Index: it.index}
+	selector := selectorOf(it.step)
 	masksKey := func(rule fieldpath.Path) bool {
-		return len(rule) == 0 || slices.ContainsFunc(keys.Names(), rule[0].MatchesField)
+		return len(rule) == 0 || slices.ContainsFunc(selector.Keys, func(key fieldpath.Key) bool { return rule[0].MatchesField(key.Name) })
 	}
-	if selector := selectorOf(it.step); len(selector.Keys) > 0 && !slices.ContainsFunc(child.masks, masksKey) {
+	if len(selector.Keys) > 0 && !slices.ContainsFunc(child.masks, masksKey) {
 		child.step = selector
 	}
 	return child
@@ -109,6 +109,9 @@ func matched(rules []fieldpath.Path) bool {
 func (p *place) ignored() bool { return matched(p.ignores) }
 func (p *place) masked() bool  { return matched(p.masks) }
 func (p *place) owned() bool   { return len(p.Ours)+len(p.Theirs) > 0 }
+
+// declared reports whether p is a field of a struct.
+func (p *place) declared() bool { return p.parent != nil && p.parent.Declares(p.step.Name) }
 
 // native reports whether the server passes the value through a Go type.
 func (p *place) native() bool { return p.Schema != nil && p.Schema.Storage != schemas.Verbatim }

@@ -88,12 +88,13 @@ func TestRecordedVerdicts(t *testing.T) {
 func TestRecordedOwnership(t *testing.T) {
 	kinds := recordedKinds(t)
 	for _, c := range readRecorded(t, "cases.jsonl") {
-		// The record does not show why the apply of that one claim wrote.
-		if c.Server != "clean" || c.Rewrites || c.Name == "storage-class-empty-kept" {
+		if c.Server != "clean" || c.Rewrites {
 			continue
 		}
+		// A new claim is stored with no status.phase, and any first update stores the default that readers saw all along.
+		moved := c.ApplyWrites && c.Name != "storage-class-empty-kept"
 		result := c.compare(t, kinds)
-		if moves := len(result.Claimed)+len(result.Released) > 0; moves != c.ApplyWrites {
+		if moves := len(result.Claimed)+len(result.Released) > 0; moves != moved {
 			t.Errorf("%s: the apply wrote: %v; claimed %q, released %q", c.Name, c.ApplyWrites, result.Claimed, result.Released)
 		}
 	}

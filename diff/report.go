@@ -63,7 +63,7 @@ func (c *comparison) show(at *place, value any, masked *bool) (shown any, allIgn
 	case []any:
 		items := make([]any, 0, len(value))
 		for i, member := range value {
-			if child := at.item(item{index: i, wantIndex: i, applied: member}, nil); !child.ignored() {
+			if child := at.item(item{index: i, wantIndex: i, applied: member}); !child.ignored() {
 				member, _ = c.show(child, member, masked)
 				items = append(items, member)
 			}

@@ -1,5 +1,7 @@
 package diff
 
+import "github.com/bulkhead/bulkhead/internal/ssa"
+
 // isSettled spots the common case at a fraction of a merge's cost: we own just
 // the fields that we want, and live has their values. If in doubt, it says no.
 func (c *comparison) isSettled() bool {
@@ -8,16 +10,17 @@ func (c *comparison) isSettled() bool {
 }
 
 func (c *comparison) settled(at *place, want, live any) bool {
+	ownedWhole := at.declared() && at.Ours.Listed()
 	switch want := want.(type) {
 	case map[string]any:
-		if len(want) > 0 && !at.AtomicMap(want) {
+		if len(want) > 0 && !at.AtomicMap(true) {
 			fields, isMap := live.(map[string]any)
-			return isMap && c.fieldsSettled(at, want, fields)
+			return isMap && !ownedWhole && c.fieldsSettled(at, want, fields)
 		}
 	case []any:
-		if _, granular := at.ListKeys(); granular {
+		if keys, granular := at.ListKeys(); granular {
 			items, isList := live.([]any)
-			return (isList || live == nil) && c.itemsSettled(at, want, items)
+			return (isList || live == nil) && !ownedWhole && c.itemsSettled(at, keys, want, items)
 		}
 	}
 	c.compare(at, want, live)
@@ -34,7 +37,6 @@ func (c *comparison) fieldsSettled(at *place, want, live map[string]any) bool {
 		case isMetadata && (name == "name" || name == "namespace") && identical(value, current):
 		case !at.Declares(name) && (!isLive || value == nil && current != nil), // only the parent knows what these mean
 			isLive && child.takesDefault(value, true) && !identical(value, current),
-			at.Declares(name) && child.Ours.Listed() && !child.Ours.IsLeaf(),
 			!c.settled(child, value, current):
 			return false
 		}
@@ -43,8 +45,7 @@ func (c *comparison) fieldsSettled(at *place, want, live map[string]any) bool {
 	return owned == len(at.Ours.Steps())
 }
 
-func (c *comparison) itemsSettled(at *place, want, live []any) bool {
-	keys, _ := at.ListKeys()
+func (c *comparison) itemsSettled(at *place, keys ssa.Keys, want, live []any) bool {
 	next := 0
 	for _, current := range live {
 		step := keys.StepTo(current)

@@ -1,6 +1,9 @@
 package ssa
 
 import (
+	"maps"
+	"slices"
+
 	"sigs.k8s.io/structured-merge-diff/v4/schema"
 
 	"github.com/bulkhead/bulkhead/internal/fieldpath"
@@ -33,27 +36,29 @@ var whole = schema.TypeRef{Inlined: schema.Atom{
 }}
 
 func (f *fitter) typeOf(s Shape, samples []sample) schema.TypeRef {
-	var atom schema.Atom
-	hasScalar := false
+	var hasMap, hasFields, hasList, hasScalar bool
 	for _, one := range samples {
 		switch value := one.value.(type) {
 		case nil:
 		case map[string]any:
-			if s.AtomicMap(value) {
-				atom.Map = &schema.Map{ElementRelationship: schema.Atomic}
-			} else if atom.Map == nil {
-				atom.Map = f.mapOf(s, samples)
-			}
+			hasMap, hasFields = true, hasFields || len(value) > 0
 		case []any:
-			if atom.List == nil {
-				atom.List = f.listOf(s, samples)
-			}
+			hasList = true
 		default:
 			hasScalar = true
 		}
 	}
-	if hasScalar || atom.List == nil { // a null would be taken for a scalar, and wipe the list
-		atom.Scalar = new(schema.Untyped)
+	var atom schema.Atom
+	if hasMap && s.AtomicMap(hasFields) {
+		atom.Map = &schema.Map{ElementRelationship: schema.Atomic}
+	} else if hasMap {
+		atom.Map = f.mapOf(s, samples)
+	}
+	if hasList {
+		atom.List = f.listOf(s, samples)
+	}
+	if hasScalar || !hasList { // or else a null would be taken for a scalar, and wipe the list
+		atom.Scalar = whole.Inlined.Scalar
 	}
 	return schema.TypeRef{Inlined: atom}
 }
@@ -104,7 +109,7 @@ func (f *fitter) listOf(s Shape, samples []sample) *schema.List {
 	for name, fallback := range keys {
 		t.Inlined.Map.Fields = append(t.Inlined.Map.Fields, schema.StructField{Name: name, Type: whole, Default: fallback})
 	}
-	return &schema.List{ElementRelationship: schema.Associative, Keys: keys.Names(), ElementType: t}
+	return &schema.List{ElementRelationship: schema.Associative, Keys: slices.Sorted(maps.Keys(keys)), ElementType: t}
 }
 
 // join pools what is recorded of places that must share one type.
@@ -125,7 +130,7 @@ func (f *fitter) lift(items []any, keys Keys, desired bool) {
 			}
 			f.lifted[name], f.refused, items[i] = item, f.refused || desired, name
 			if len(keys) > 0 {
-				items[i] = map[string]any{keys.Names()[0]: name, standIn: name}
+				items[i] = map[string]any{slices.Sorted(maps.Keys(keys))[0]: name, standIn: name}
 			}
 		}
 		seen[name] = true

@@ -1,7 +1,6 @@
 package ssa
 
 import (
-	"maps"
 	"slices"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -61,10 +60,10 @@ func (s Shape) Declares(name string) bool { return s.Schema != nil && s.Schema.F
 // Inferred reports whether the schema does not say how the place merges.
 func (s Shape) Inferred() bool { return s.Schema == nil || s.Schema.Merge == "" }
 
-// AtomicMap reports whether an object with these fields is replaced as a whole.
-func (s Shape) AtomicMap(fields map[string]any) bool {
+// AtomicMap reports whether an object is replaced as a whole. An empty one is recorded like that in any case.
+func (s Shape) AtomicMap(hasFields bool) bool {
 	if s.Inferred() {
-		return !s.isRoot && len(fields) > 0 && s.Owners().IsLeaf()
+		return !s.isRoot && hasFields && s.Owners().IsLeaf()
 	}
 	return !s.isRoot && s.Schema.Merge == schemas.Atomic
 }
@@ -83,9 +82,15 @@ func (s Shape) ListKeys() (keys Keys, granular bool) {
 	}
 	keys = Keys{}
 	for _, name := range s.Schema.ListKeys {
-		keys[name] = ""
-		if elem := s.Schema.Elem; elem != nil && elem.Fields[name] != nil && elem.Fields[name].Default != nil {
-			keys[name] = elem.Fields[name].Default
+		switch field := (Shape{Schema: s.Schema.Elem}).Field(name).Schema; {
+		case field != nil && field.Default != nil:
+			keys[name] = field.Default
+		case field != nil && field.Storage == schemas.GoPointer: // an optional key, which the server leaves out
+			if recorded, _ := s.recordedKeys(); recorded[name] != nil {
+				keys[name] = ""
+			}
+		default:
+			keys[name] = ""
 		}
 	}
 	return keys, true
@@ -110,9 +115,6 @@ func (s Shape) recordedKeys() (keys Keys, granular bool) {
 	}
 	return keys, granular
 }
-
-// Names returns the names of the keys, sorted.
-func (k Keys) Names() []string { return slices.Sorted(maps.Keys(k)) }
 
 // StepTo identifies an item as managedFields would: by its keys, or by its value.
 func (k Keys) StepTo(item any) fieldset.Step {

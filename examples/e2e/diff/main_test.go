@@ -32,7 +32,7 @@ type cluster struct {
 
 var installed sync.Once
 
-func connect(t *testing.T) *cluster {
+func connect(t testing.TB) *cluster {
 	t.Helper()
 	plane := controlplane.Shared(t)
 	config := rest.CopyConfig(plane.Admin.Config)
@@ -50,7 +50,7 @@ func connect(t *testing.T) *cluster {
 }
 
 // kind waits until the cluster has published the kind's schema.
-func (c *cluster) kind(t *testing.T, gvk schema.GroupVersionKind) (kind *schemas.Kind) {
+func (c *cluster) kind(t testing.TB, gvk schema.GroupVersionKind) (kind *schemas.Kind) {
 	t.Helper()
 	controlplane.Eventually(t, time.Minute, func() (err error) {
 		if kind, err = c.kinds.Kind(t.Context(), gvk); err == nil && kind.Schema == nil {
@@ -65,7 +65,7 @@ func (c *cluster) resource(kind *schemas.Kind, namespace string) dynamic.Resourc
 	return c.client.Resource(kind.GroupVersion().WithResource(kind.Resource)).Namespace(namespace)
 }
 
-func (c *cluster) mustApply(t *testing.T, object *unstructured.Unstructured) *unstructured.Unstructured {
+func (c *cluster) mustApply(t testing.TB, object *unstructured.Unstructured) *unstructured.Unstructured {
 	t.Helper()
 	resource := c.resource(c.kind(t, object.GroupVersionKind()), object.GetNamespace())
 	live, err := resource.Apply(t.Context(), object.GetName(), object, metav1.ApplyOptions{FieldManager: "us", Force: true})
@@ -73,14 +73,14 @@ func (c *cluster) mustApply(t *testing.T, object *unstructured.Unstructured) *un
 	return live
 }
 
-func parse(t *testing.T, text string) *unstructured.Unstructured {
+func parse(t testing.TB, text string) *unstructured.Unstructured {
 	t.Helper()
 	docs := manifest.Read("test", []byte(text))
 	must(t, docs[0].Err)
 	return docs[0].Object
 }
 
-func must(t *testing.T, err error) {
+func must(t testing.TB, err error) {
 	t.Helper()
 	if err != nil {
 		t.Fatal(err)
