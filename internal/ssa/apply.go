@@ -56,20 +56,24 @@ func (r *Request) Merge() (Outcome, error) {
 	if us < 0 {
 		us, owners = len(owners), append(owners, fieldset.Share{Manager: r.manager, Beneath: &fieldpath.Set{}})
 	}
+	// The library knows an entry by its index here. One more keeps metadata from being pruned.
 	sets := fieldpath.ManagedFields{"server": fieldpath.NewVersionedSet(identity, "", false)}
 	for i, share := range owners {
 		sets[strconv.Itoa(i)] = fieldpath.NewVersionedSet(share.Beneath, "", share.Operation == fieldset.Apply)
 	}
 
+	// The fitter edits its own copies.
 	desired, live := runtime.DeepCopyJSON(r.Desired), map[string]any{}
 	maps.Copy(live, r.Live)
 	maps.DeleteFunc(live, r.ignores)
 	live = runtime.DeepCopyJSON(live)
 	fit := fitter{lifted: map[string]any{}}
 	types, root := &schema.Schema{}, fit.typeOf(r.Root, []sample{{desired, true}, {live, false}})
+	typedOf := func(object map[string]any) *typed.TypedValue {
+		return typed.AsTypedUnvalidated(value.NewValueInterface(object), types, root) //nolint:staticcheck // the type was made to fit
+	}
 	updater := (&merge.UpdaterBuilder{Converter: oneVersion{}, ReturnInputOnNoop: true}).BuildUpdater()
-	merged, sets, err := updater.Apply(typed.AsTypedUnvalidated(value.NewValueInterface(live), types, root),
-		typed.AsTypedUnvalidated(value.NewValueInterface(desired), types, root), "", sets, strconv.Itoa(us), true)
+	merged, sets, err := updater.Apply(typedOf(live), typedOf(desired), "", sets, strconv.Itoa(us), true)
 	if err != nil {
 		return Outcome{}, errors.New("the objects cannot be merged") // the library's errors quote values
 	}

@@ -107,7 +107,7 @@ func (f *fitter) listOf(s Shape, samples []sample) *schema.List {
 	}
 	t := f.typeOf(elem, elems)
 	for name, fallback := range keys {
-		t.Inlined.Map.Fields = append(t.Inlined.Map.Fields, schema.StructField{Name: name, Type: whole, Default: fallback})
+		t.Inlined.Fields = append(t.Inlined.Fields, schema.StructField{Name: name, Type: whole, Default: fallback})
 	}
 	return &schema.List{ElementRelationship: schema.Associative, Keys: slices.Sorted(maps.Keys(keys)), ElementType: t}
 }

@@ -1,4 +1,4 @@
-// Package fieldset reads an object's managedFields into the sets of structured-merge-diff.
+// Package fieldset reads and writes managedFields, as the sets of structured-merge-diff.
 // Its errors quote nothing, since the key of a list item may be secret.
 package fieldset
 
