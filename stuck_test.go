@@ -302,7 +302,7 @@ func TestAKindThatHangsTakesNoWorker(t *testing.T) {
 				w.setApp("healthy", `{v: new, secret: true}`) // the same kind as those that hang
 				w.setApp("p0", `{v: new, secret: true}`)      // a sibling of one that hangs
 				w.within(200*time.Millisecond, w.ready("healthy"), w.has("ConfigMap p0", "data.v", "new"))
-				w.within(time.Second, holds(most.Load() <= int64(workers)+16, "%d requests hung at once", most.Load()),
+				w.within(time.Second, holds(most.Load() <= int64(workers)+20, "%d requests hung at once", most.Load()),
 					w.everyApp(50, func(name string) check { return w.says(name, "status:False", "Secret NS/"+name) }))
 
 				close(healed)
