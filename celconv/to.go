@@ -26,6 +26,8 @@ const (
 	slotBytes  = 32
 	entryBytes = 64
 	mapBytes   = 256
+	// Spelling a quantity such as 1e900 works through all its digits.
+	bigNumberBytes = 16 << 10
 )
 
 // ToNative converts value under the default limits. An empty optional, which
@@ -68,6 +70,17 @@ func (c *Converter) ToNative(value ref.Val) (any, error) {
 		return nil, err
 	}
 	return native, nil
+}
+
+// Used returns the bytes that count towards MaxBytes so far.
+func (c *Converter) Used() int { return c.used }
+
+// Use counts memory that the caller puts beside the results. Past MaxBytes it returns an [ErrLimit].
+func (c *Converter) Use(bytes int) error {
+	if err := c.spend(bytes); err != nil {
+		return err
+	}
+	return nil
 }
 
 func (c *Converter) spend(bytes int) *Error {
@@ -140,6 +153,11 @@ func (c *Converter) convert(value any, depth int) (any, *Error) {
 	case traits.Lister:
 		return c.fromLister(v, depth)
 	case ref.Val:
+		if quantity, ok := v.Value().(*resource.Quantity); ok && math.Abs(quantity.AsApproximateFloat64()) > math.MaxInt64 {
+			if err := c.spend(bigNumberBytes); err != nil {
+				return nil, err
+			}
+		}
 		text, ok := canonical(v)
 		if !ok {
 			return nil, errorf("a value of type %s has no JSON form", v.Type().TypeName())

@@ -36,14 +36,14 @@ func call[T any](s *step, fn func(context.Context, Deps) (T, error)) (T, error) 
 	if limit := s.walk.opts.Timeout; limit <= 0 {
 		run(s.Context)
 		result = <-done
-		s.handled = append(s.handled, own.handled...)
+		s.learnFrom(own)
 	} else {
 		ctx, cancel := context.WithTimeoutCause(s.Context, limit, fmt.Errorf("the function did not return within %v", limit))
 		defer cancel()
 		go run(ctx)
 		select {
 		case result = <-done:
-			s.handled = append(s.handled, own.handled...)
+			s.learnFrom(own)
 		case <-ctx.Done():
 		}
 		if ctx.Err() != nil {
@@ -52,6 +52,12 @@ func call[T any](s *step, fn func(context.Context, Deps) (T, error)) (T, error) 
 	}
 	s.walk.noteRetry(result.err)
 	return result.value, result.err
+}
+
+// learnFrom takes over what a function that has returned was given.
+func (s *step) learnFrom(own *step) {
+	s.handled.AddAll(&own.handled)
+	s.given = append(s.given, own.given...)
 }
 
 // noteRetry records the error of a user's function. Nothing in the cluster

@@ -90,7 +90,8 @@ func (c *compiler) checkObjects(n *node, in scope) variable {
 	}
 	v := variable{typ: c.env.TypeOf(kind.Schema, kind.Kind), isSecret: isSecretKind(n.soleKind())}
 	if slices.ContainsFunc(n.kinds, isSecretKind) {
-		v.secrets = taint.Secret()
+		name, _ := n.template.Get("metadata", "name").Literal()
+		v.secrets = n.secretData(name)
 	}
 	if n.body == nil {
 		return v
@@ -102,8 +103,8 @@ func (c *compiler) checkObjects(n *node, in scope) variable {
 	}
 	n.secrets = n.template.Secrets(in.Secrets)
 	v.secrets = taint.Union(v.secrets, n.secrets)
-	if path := secretIdentity(n.secrets); path != nil {
-		c.at(n).addf(append([]any{n.typ.bodyKey()}, path...), "%v", errSecretIdentity)
+	if path, err := secretIdentity(n.secrets); err != nil {
+		c.at(n).addf(append([]any{n.typ.bodyKey()}, path...), "%v", err)
 	}
 	c.checkNamespace(n, kind.Scope)
 	return v

@@ -18,6 +18,7 @@ import (
 	"github.com/bulkhead/bulkhead/graph/internal/taint"
 	"github.com/bulkhead/bulkhead/graph/internal/template"
 	"github.com/bulkhead/bulkhead/graph/internal/typed"
+	"github.com/bulkhead/bulkhead/internal/redact"
 )
 
 func (s *step) renderTemplate() ([]Child, template.Rank, error) {
@@ -28,10 +29,10 @@ func (s *step) renderTemplate() ([]Child, template.Rank, error) {
 	if s.walk.graph.hasFuncs || s.walk.parent.secrets != nil { // which Compile may not have known of
 		secrets = n.template.Secrets(s.Secrets)
 	}
-	if secretIdentity(secrets) != nil {
-		return nil, template.Failed, errSecretIdentity // by way of a Go function, or Compile would have seen it
+	if _, err := secretIdentity(secrets); err != nil {
+		return nil, template.Failed, err // by way of a Go function, or Compile would have seen it
 	}
-	s.own().secrets = secrets
+	s.own().rendered = secrets
 
 	var children []Child
 	s.eachItem(func() { children = append(children, s.renderChild(secrets != nil)) })
@@ -45,9 +46,9 @@ func (s *step) renderTemplate() ([]Child, template.Rank, error) {
 func (s *step) renderChild(hasSecrets bool) Child {
 	var paths []string
 	if hasSecrets {
-		s.OnSecret = func(path []any, value any) {
+		s.OnSecret = func(path []any, value any, origin redact.Origin) {
 			paths = append(paths, lang.FormatPath(path))
-			s.rememberValue(value)
+			s.handled.AddFrom(origin, value)
 		}
 	}
 	data, _ := s.Render(s.node.template)
@@ -58,12 +59,11 @@ func (s *step) renderChild(hasSecrets bool) Child {
 
 // rememberSources notes the secrets that went into the children, since a server may quote just a part of a field.
 func (s *step) rememberSources() {
-	if len(s.handled) == 0 {
+	if s.handled.IsEmpty() {
 		return
 	}
 	for _, dep := range s.node.deps {
-		r := &s.walk.runs[dep.index]
-		s.remember(r.secrets, r.data)
+		s.rememberNode(dep)
 	}
 }
 
@@ -125,13 +125,15 @@ func (s *step) callFunc() ([]Child, template.Rank, error) {
 	} else if len(objects) == 0 && !s.node.isList {
 		return nil, template.Excluded, nil
 	}
-	children, isSecret := make([]Child, len(objects)), s.recogniser()
+	children := make([]Child, len(objects))
+	var marked redact.Values
 	for i, object := range objects {
 		if children[i].Object, err = s.manifestOf(object); err != nil {
 			return nil, template.Failed, err
 		}
-		s.own().secrets = taint.Union(s.own().secrets, s.markSecrets(&children[i], isSecret))
+		s.own().rendered = taint.Union(s.own().rendered, s.markSecrets(&children[i], &marked))
 	}
+	s.handled.AddAll(&marked) // only now, so that all children are judged alike
 	return children, template.OK, nil
 }
 
@@ -186,8 +188,8 @@ func checkNames(object *unstructured.Unstructured, needsName bool) error {
 }
 
 func (s *step) renderQuery() (Query, template.Rank, error) {
-	if secretIdentity(s.node.template.Secrets(s.Secrets)) != nil {
-		return Query{}, template.Failed, errSecretIdentity
+	if _, err := secretIdentity(s.node.template.Secrets(s.Secrets)); err != nil {
+		return Query{}, template.Failed, err
 	}
 	data, _ := s.Render(s.node.template)
 	if rank, err := s.Take(); rank != template.OK {

@@ -33,21 +33,9 @@ type Options struct {
 	// CEL adds functions, macros and variables. See [WalkOptions.Variables] for their values.
 	CEL    []cel.EnvOption
 	Limits Limits
-}
-
-// Limits bound what a graph may ask for. A zero field has its default.
-type Limits struct {
-	// Nodes in a graph. Default 10,000.
-	Nodes int
-	// Items of one node's forEach. Default 10,000.
-	Items int
-	// Cost of evaluating one node or output in one walk. A unit is one step of
-	// an expression, or about four bytes allocated. Default 10 million.
-	Cost int
-	// Bytes of memory in the results of one node's or output's expressions. Default 32 MiB.
-	Bytes int
-	// Depth of nesting in the result of an expression. Default 100.
-	Depth int
+	// DecodeSecretData accepts kro's string(secret.data.key), which decodes the value, and its
+	// base64.encode(secret.data.key). Both are refused without it; nothing else changes its meaning.
+	DecodeSecretData bool
 }
 
 type compiler struct {
@@ -67,8 +55,7 @@ type compiler struct {
 // Compile checks a graph and prepares it for walking. It evaluates nothing, and
 // does no I/O but to ask opts.Schemas. An error is of type [Problems], unless ctx has ended.
 func Compile(ctx context.Context, spec Spec, opts Options) (*Graph, error) {
-	limits := opts.Limits
-	limits.Nodes, limits.Items, limits.Cost = cmp.Or(limits.Nodes, 10_000), cmp.Or(limits.Items, 10_000), cmp.Or(limits.Cost, 10_000_000)
+	limits := opts.Limits.withDefaults()
 	if len(spec.nodes) > limits.Nodes {
 		return nil, Problems{{Message: fmt.Sprintf("the graph has %d nodes, and the limit is %d", len(spec.nodes), limits.Nodes)}}
 	}
@@ -76,6 +63,8 @@ func Compile(ctx context.Context, spec Spec, opts Options) (*Graph, error) {
 	if err != nil {
 		return nil, Problems{{Message: "Options.CEL: " + err.Error()}}
 	}
+	env.Budget = lang.Budget{Context: ctx, Work: "compiling", MaxCost: limits.CompileCost}
+	env.DecodeSecretData = opts.DecodeSecretData
 	c := &compiler{
 		Graph: &Graph{byID: map[string]*node{}, parent: opts.Parent, limits: limits,
 			kinds: map[schema.GroupVersionKind]*schemas.Kind{}, schemes: []*runtime.Scheme{builtin.Scheme}},
@@ -88,18 +77,21 @@ func Compile(ctx context.Context, spec Spec, opts Options) (*Graph, error) {
 	}
 
 	for _, n := range spec.nodes {
-		c.declare(&node{nodeSpec: n, index: len(c.nodes)})
+		declared := &node{nodeSpec: n, index: len(c.nodes)}
+		c.unlessStopped(c.at(declared), func() { c.declare(declared) })
 	}
-	c.link()
-	c.declareParent()
+	c.unlessStopped(place{problems: &c.problems}, func() {
+		c.link()
+		c.declareParent()
+	})
 	for _, n := range c.nodes {
-		if ctx.Err() != nil {
-			return nil, context.Cause(ctx)
-		}
-		c.check(n)
+		c.unlessStopped(c.at(n), func() { c.check(n) })
 	}
 	c.checkIdentities()
 	c.compileOutputs(spec.outputs)
+	if ctx.Err() != nil {
+		return nil, context.Cause(ctx)
+	}
 	if len(c.problems) > 0 {
 		slices.SortStableFunc(c.problems, func(a, b Problem) int {
 			if a.File == "" && b.File == "" {
@@ -110,6 +102,18 @@ func Compile(ctx context.Context, spec Spec, opts Options) (*Graph, error) {
 		return nil, c.problems
 	}
 	return c.Graph, nil
+}
+
+// unlessStopped does a piece of work, and reports a limit at the place where it is passed.
+func (c *compiler) unlessStopped(at place, work func()) {
+	c.env.Stop(context.Cause(c.ctx))
+	if c.env.Stopped() != nil {
+		return
+	}
+	work()
+	if err := c.env.Stopped(); err != nil {
+		at.addf(nil, "%v", err)
+	}
 }
 
 func (c *compiler) at(n *node) place { return place{n.id, n.locate, &c.problems} }
@@ -162,6 +166,10 @@ func (c *compiler) declare(n *node) {
 	}
 	n.isList = n.isList || len(n.forEach) > 0 || n.typ == ReferenceNode && n.template.Get("metadata", "selector") != nil
 	c.findKinds(n)
+	mayMakeAnyKind := n.typ == FuncNode && len(n.kinds) == 0
+	if len(n.publicKeys) > 0 && !mayMakeAnyKind && !slices.ContainsFunc(n.kinds, isSecretKind) {
+		at.addf([]any{"publicKeys"}, "only a Secret has public keys")
+	}
 }
 
 func (c *compiler) checkModifiers(n *node) {

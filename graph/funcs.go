@@ -149,8 +149,11 @@ func (d Deps) read(id string) (any, error) {
 		if data, err = template.Normalize(r.value); err != nil {
 			return nil, fmt.Errorf("%s has no JSON form", id) // the cause may name a secret key
 		}
+		d.step.remember(r.secrets, data)
+	} else {
+		d.step.rememberNode(n)
 	}
-	d.step.remember(r.secrets, data)
+	d.step.given = append(d.step.given, observation{data: data, secrets: r.secrets})
 	return data, nil
 }
 

@@ -6,6 +6,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"github.com/bulkhead/bulkhead/graph/internal/outline"
 	"github.com/bulkhead/bulkhead/graph/internal/taint"
 	"github.com/bulkhead/bulkhead/graph/internal/template"
 	"github.com/bulkhead/bulkhead/schemas"
@@ -103,17 +104,22 @@ func ids(nodes []*node) []string {
 type OutputInfo struct {
 	// Path is as in [OutputResult].
 	Path []string
-	// Schema is the inferred type. It may be part of another kind's schema, so it must not be changed.
+	// Schema is the inferred type. It is a tree of bounded size: where a type
+	// contains itself, or is too large to spell out, it has Any. It must not be changed.
 	Schema *schemas.Schema
 }
 
+// maxOutputParts keeps the schemas of all outputs small enough for one CRD.
+const maxOutputParts = 12_000
+
 // Outputs describes the outputs, in the order of [Result.Outputs].
 func (g *Graph) Outputs() []OutputInfo {
-	infos := make([]OutputInfo, len(g.outputs))
+	infos, room := make([]OutputInfo, len(g.outputs)), maxOutputParts
 	for i, out := range g.outputs {
 		infos[i] = OutputInfo{Path: slices.Clone(out.path), Schema: &schemas.Schema{Type: out.goType}}
 		if out.template != nil {
-			infos[i].Schema = out.template.Schema()
+			tree, parts := outline.Of(out.template.Schema(), room/2) // so that some is left for each
+			infos[i].Schema, room = tree, room-parts
 		}
 	}
 	return infos

@@ -105,7 +105,7 @@ func (c *compiler) declareParent() {
 	}
 	v := variable{typ: c.env.TypeOf(s, parentVariable), isSecret: isSecretKind(c.parent)}
 	if v.isSecret {
-		v.secrets = taint.Secret()
+		v.secrets = taint.Secret(parentSecret, nil)
 	}
 	c.variables[parentVariable] = v
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"runtime"
 	"strings"
 	"testing"
 
@@ -36,6 +35,19 @@ func runaways() map[string]string {
 		"many maps":            "${lists.range(1000).map(a, lists.range(1000).map(b, {'a': b}))}",
 		"many ranges":          "${lists.range(1000).map(a, lists.range(1000000))}",
 		"distinct":             "${lists.range(100000).distinct()}",
+		"huge quantity":        "${quantity('1e30000000').isGreaterThan(quantity('1'))}",
+		"tiny quantity":        "${isQuantity('1e-30000000')}",
+		"nested repeats":       doubled("'a'", "v + v", 18, "v.matches('(a{1,30}){1,30}b')"),
+		"computed pattern":     doubled("'a{1000}'", "v + v", 11, "'a'.matches(v)"),
+		"rescanning findAll":   doubled("'a'", "v + v", 16, "v.findAll('a*b|a')"),
+		"set of trees":         doubled("[1]", "[v, v]", 40, "sets.contains([v], [v])"),
+		"distinct trees":       doubled("[1]", "[v, v]", 40, "[v, v].distinct()"),
+		"tree in a message":    doubled("[1]", "[v, v]", 40, "google.protobuf.ListValue{values: dyn(v)}"),
+		"formatted doubles":    doubled("[1e308]", "[v, v]", 19, "size('%s'.format([v]))"),
+		"long URL":             doubled("'a'", "v + v", 20, "cel.bind(u, url('/ ' + v), lists.range(100000).all(i, u.getEscapedPath() != ''))"),
+		"long key":             doubled("'a'", "v + v", 20, "lists.range(100000).all(i, size({v: i}) == 1)"),
+		"long index":           doubled("'a'", "v + v", 20, "cel.bind(m, {v: true}, lists.range(100000).all(i, m[v]))"),
+		"time zones":           "${lists.range(100000).all(i, timestamp(i).getHours('No/Where') > 0 || true)}",
 	}
 }
 
@@ -43,15 +55,24 @@ func TestRunawayFailsItsNodeInLittleMemory(t *testing.T) {
 	for name, source := range runaways() {
 		t.Run(name, func(t *testing.T) {
 			g := compile(t, graph.Options{}, widget("bad", source), widget("good", "${1}"))
-			var before, after runtime.MemStats
-			runtime.ReadMemStats(&before)
-			result := g.Walk(t.Context(), nil, nil, graph.WalkOptions{})
-			runtime.ReadMemStats(&after)
+			var result *graph.Result
+			wantAllocatedUnder(t, 100, func() { result = g.Walk(t.Context(), nil, nil, graph.WalkOptions{}) })
 			wantStates(t, result, states{"bad": graph.Failed, "good": graph.Ready})
 			wantError(t, result.Node("bad").Err, "bad: template.spec.v", "limit")
-			if allocated := (after.TotalAlloc - before.TotalAlloc) >> 20; allocated > 100 {
-				t.Errorf("allocated %d MiB in all", allocated)
-			}
+		})
+	}
+}
+
+func TestRenderedSizeCountsLiterals(t *testing.T) {
+	long := strings.Repeat("a", 200_000)
+	for name, spec := range map[string]string{
+		"value": "{v: " + long + "}", "key": "{? " + long + ": 1}", "item": "[" + long + "]",
+		"text": "'" + long + "${i}'", "spelled numbers": "'" + strings.Repeat("${1e308}", 100) + "'",
+	} {
+		t.Run(name, func(t *testing.T) {
+			result := walk(t, "{}", nil, graph.Template("c", `{apiVersion: a/v1, kind: W, metadata: {name: "w${i}"}, spec: `+spec+`}`,
+				graph.ForEach("i", "${lists.range(10000)}")))
+			wantError(t, result.Node("c").Err, "limit", "larger than 33554432 bytes")
 		})
 	}
 }

@@ -59,6 +59,12 @@ func Kinds(kinds ...schema.GroupVersionKind) NodeOption {
 	return NodeOption{func(n *nodeSpec) { n.kinds = append(n.kinds, kinds...) }}
 }
 
+// PublicKeys declares keys of a node's Secrets that hold nothing secret, such as
+// a host or a port. Their values may then reach outputs and names.
+func PublicKeys(keys ...string) NodeOption {
+	return NodeOption{func(n *nodeSpec) { n.publicKeys = append(n.publicKeys, keys...) }}
+}
+
 // WithPolicy sets how a node's objects are written.
 func WithPolicy(policy Policy) NodeOption {
 	return NodeOption{func(n *nodeSpec) { n.policy = policy.clone() }}

@@ -19,7 +19,7 @@ func (r *Result) Names(id string) (objects []*unstructured.Unstructured, known b
 	}
 	s := r.walk.newStep(n)
 	s.bindIterators()
-	if secretIdentity(n.template.Secrets(s.Secrets)) != nil {
+	if _, err := secretIdentity(n.template.Secrets(s.Secrets)); err != nil {
 		return nil, false
 	}
 	s.eachItem(func() {

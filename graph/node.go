@@ -148,7 +148,7 @@ func (s *step) apply() (template.Rank, error) {
 	}
 	for _, child := range children {
 		if isSecretKind(child.Object.GroupVersionKind()) {
-			s.rememberValue([]any{child.Object.Object["data"], child.Object.Object["stringData"]})
+			s.remember(s.node.secretData(child.Object.GetName()), child.Object.Object)
 		}
 	}
 	live, err := s.walk.executor.Apply(s.Context, s.node.id, children)
@@ -178,7 +178,7 @@ func (s *step) read() (template.Rank, error) {
 // observe gives the node its value, unless an object is missing: part of a list would pass for all of it.
 func (s *step) observe(objects []*unstructured.Unstructured) {
 	r := s.own()
-	r.objects = objects
+	r.objects, r.secrets = objects, r.rendered
 	items, holdsSecret := make([]any, len(objects)), false
 	for i, object := range objects {
 		if object == nil {
@@ -187,8 +187,10 @@ func (s *step) observe(objects []*unstructured.Unstructured) {
 		items[i] = lang.WithDoubles(object.Object, s.node.numbers)
 		holdsSecret = holdsSecret || isSecretKind(s.node.soleKind()) || isSecretKind(object.GroupVersionKind())
 	}
-	if holdsSecret {
-		r.secrets = taint.Union(r.secrets, taint.Secret())
+	if holdsSecret && len(objects) == 1 {
+		r.secrets = taint.Union(r.secrets, s.node.secretData(objects[0].GetName()))
+	} else if holdsSecret {
+		r.secrets = taint.Union(r.secrets, s.node.secretData(""))
 	}
 	if s.node.isList {
 		r.data, r.secrets = items, taint.List(r.secrets)

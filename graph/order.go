@@ -6,9 +6,11 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/bulkhead/bulkhead/graph/internal/suggest"
 	"github.com/bulkhead/bulkhead/graph/internal/template"
 )
+
+// edgeCost is that of following one edge, in the units of [Limits.CompileCost].
+const edgeCost = 4
 
 // link finds the edges and puts the nodes in topological order.
 func (c *compiler) link() {
@@ -17,6 +19,9 @@ func (c *compiler) link() {
 	}
 	c.addEvidentEdges()
 	c.sort()
+	if c.env.Stopped() != nil {
+		return
+	}
 	for _, n := range c.nodes {
 		n.deps = sortedNodes(n.deps)
 		for _, dep := range n.deps {
@@ -36,7 +41,7 @@ func (c *compiler) addWrittenEdges(n *node) {
 			n.deps = append(n.deps, dep)
 		} else {
 			c.at(n).add([]any{"dependsOn", i}, Problem{Message: fmt.Sprintf("there is no node %q", id),
-				Suggestion: suggest.Nearest(id, maps.Keys(c.byID))})
+				Suggestion: c.env.Nearest(id, maps.Keys(c.byID))})
 		}
 	}
 	reads := func(templates []*template.Template, except string) {
@@ -78,8 +83,12 @@ func (c *compiler) addEvidentEdges() {
 		}
 		for _, dep := range needed {
 			// The author's own edges win over a guess.
-			if !dep.reaches(n, map[*node]bool{}) {
+			visited := map[*node]bool{}
+			if !dep.reaches(n, visited) {
 				n.deps = append(n.deps, dep)
+			}
+			if c.env.Spend(edgeCost*(1+len(visited))) != nil {
+				return
 			}
 		}
 	}
@@ -106,7 +115,7 @@ func (c *compiler) sort() {
 		}
 	}
 	c.nodes = make([]*node, 0, len(written))
-	for next := 0; len(c.nodes) < len(written); {
+	for next := 0; len(c.nodes) < len(written) && c.env.Stopped() == nil; {
 		offset := slices.Index(unplaced[next:], 0)
 		if offset < 0 {
 			stuck := written[slices.IndexFunc(unplaced, func(count int) bool { return count > 0 })]
@@ -132,6 +141,7 @@ func (c *compiler) reportCycle(n *node, unplaced []int) *node {
 		path = append(path, n)
 		n = n.deps[slices.IndexFunc(n.deps, func(dep *node) bool { return unplaced[dep.index] > 0 })]
 	}
+	c.env.Spend(edgeCost*len(path) + len(path)*len(path)/64) //nolint:errcheck // sort asks
 	cycle := append(path[slices.Index(path, n):], n)
 	c.at(n).addf(nil, "dependency cycle: %s", strings.Join(ids(cycle), " -> "))
 	return n

@@ -8,7 +8,6 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/bulkhead/bulkhead/graph/internal/lang"
-	"github.com/bulkhead/bulkhead/graph/internal/taint"
 	"github.com/bulkhead/bulkhead/graph/internal/template"
 	"github.com/bulkhead/bulkhead/schemas"
 )
@@ -43,15 +42,20 @@ func (c *compiler) compileOutputs(specs []outputSpec) {
 			}
 		}
 		out := &output{outputSpec: spec}
+		c.hasFuncs = c.hasFuncs || spec.compute != nil
 		if spec.compute == nil {
-			in := scope{compiler: c}
-			out.template = c.templates(at).Parse(spec.body, path...)
-			c.templates(at).Check(out.template, in, spec.schema())
-			if out.template.Secrets(in.Secrets) != nil {
-				at.addf(path, "%v", errSecretOutput)
-			}
+			c.unlessStopped(at, func() { c.checkOutput(out, at) })
 		}
 		c.outputs = append(c.outputs, out)
+	}
+}
+
+func (c *compiler) checkOutput(out *output, at place) {
+	in := scope{compiler: c}
+	out.template = c.templates(at).Parse(out.body, out.steps()...)
+	c.templates(at).Check(out.template, in, out.schema())
+	if secret := out.template.Secrets(in.Secrets); secret != nil {
+		at.addf(out.steps(), "%v", leakError{"an output", secret.Origin()})
 	}
 }
 
@@ -103,8 +107,8 @@ func (w *walk) evaluateList(entries []*template.Template) OutputResult {
 }
 
 func (s *step) renderOutput(t *template.Template) OutputResult {
-	if t.Secrets(s.Secrets) != nil {
-		s.Fail(t, errSecretOutput) // by way of a Go function, or Compile would have seen it
+	if secret := t.Secrets(s.Secrets); secret != nil {
+		s.Fail(t, leakError{"an output", secret.Origin()}) // by way of a Go function, or Compile would have seen it
 	}
 	value, _ := s.Render(t)
 	rank, err := s.Take()
@@ -114,8 +118,8 @@ func (s *step) renderOutput(t *template.Template) OutputResult {
 func (s *step) callOutput(out *output) OutputResult {
 	s.remember(s.walk.parent.secrets, s.walk.parent.data)
 	value, err := call(s, out.compute)
-	if taint.Find(value, s.recogniser()) != nil {
-		err = errSecretOutput
+	if err == nil && !s.handled.IsEmpty() {
+		err = s.leakIn(value)
 	}
 	result := outputResult(value, rankOf(err), err)
 	if result.Err != nil {

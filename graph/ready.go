@@ -32,7 +32,7 @@ func (s *step) readiness() (State, error) {
 		}
 	}
 	for _, ready := range n.readyIf {
-		s.remember(r.secrets, r.data)
+		s.rememberNode(n)
 		unready, err := call(s, func(context.Context, Deps) (*unstructured.Unstructured, error) { return firstUnready(r.objects, ready) })
 		if err != nil {
 			return Failed, fmt.Errorf("ReadyIf: %w", err)
@@ -108,8 +108,7 @@ func (s *step) checkEach(check *template.Template) (State, error) {
 // worstOf returns the object that is doing worst, or nil if all are healthy.
 func (s *step) worstOf(objects []*unstructured.Unstructured) (culprit *unstructured.Unstructured, worst health.Verdict) {
 	for _, n := range append(slices.Clip(s.node.deps), s.node) { // a status may quote what it was given
-		r := &s.walk.runs[n.index]
-		s.remember(r.secrets, r.data)
+		s.rememberNode(n)
 	}
 	for _, object := range objects {
 		if verdict := verdictOn(object); verdict.State > worst.State {

@@ -1,100 +1,119 @@
 package graph
 
 import (
-	"encoding/base64"
 	"errors"
+	"fmt"
 	"maps"
 	"slices"
-	"strings"
 
 	"github.com/bulkhead/bulkhead/graph/internal/lang"
 	"github.com/bulkhead/bulkhead/graph/internal/taint"
 	"github.com/bulkhead/bulkhead/internal/redact"
 )
 
-var (
-	errSecretIdentity = errors.New("a name, namespace or selector cannot come from a Secret's data")
-	errSecretOutput   = errors.New("an output cannot come from a Secret's data")
-)
+const parentSecret = "the parent Secret"
 
-// secretIdentity returns the path of a secret that would name an object, or nil.
-func secretIdentity(object *taint.Set) []any {
+type leakError struct {
+	into   string
+	origin redact.Origin
+}
+
+func (e leakError) Error() string {
+	return fmt.Sprintf("%s cannot come from a Secret's data: %s", e.into, e.origin)
+}
+
+// secretIdentity finds a secret that would name an object.
+func secretIdentity(object *taint.Set) (path []any, err error) {
 	for _, field := range []string{"name", "namespace", "selector"} {
-		if object.Get("metadata").Get(field) != nil {
-			return []any{"metadata", field}
+		if secret := object.Get("metadata").Get(field); secret != nil {
+			return []any{"metadata", field}, leakError{"a name, namespace or selector", secret.Origin()}
 		}
 	}
-	return nil
+	return nil, nil
+}
+
+// secretData is the set of one Secret of the node. Its name is empty if it is not known.
+func (n *node) secretData(name string) *taint.Set {
+	if name == "" {
+		return taint.Secret("the Secret of node "+n.id, n.publicKeys)
+	}
+	return taint.Secret("Secret "+name, n.publicKeys)
 }
 
 // remember notes the secret parts of data that passes through code we cannot
 // see into, a Go function or an executor.
 func (s *step) remember(secrets *taint.Set, data any) {
-	secrets.Visit(data, nil, func(_ []any, value any) { s.rememberValue(value) })
+	secrets.Visit(data, nil, func(_ []any, value any, origin redact.Origin) { s.handled.AddFrom(origin, value) })
 }
 
-func (s *step) rememberValue(value any) {
+// rememberNode is [step.remember] for a node's objects. It can name each Secret of a list.
+func (s *step) rememberNode(n *node) {
+	r := &s.walk.runs[n.index]
+	items, isList := r.data.([]any)
+	if !isList || !isSecretKind(n.soleKind()) {
+		s.remember(r.secrets, r.data)
+		return
+	}
+	for i, item := range items {
+		s.remember(taint.Union(r.rendered, n.secretData(r.objects[i].GetName())), item)
+	}
+}
+
+// findSecret reports whether a string that a Go function made holds a remembered secret.
+func (s *step) findSecret(text string) (redact.Origin, bool) { return s.handled.Find(text, s.wasGiven) }
+
+// wasGiven reports whether a Go function could have had text from data that is not secret.
+func (s *step) wasGiven(text string) bool {
+	parent := s.walk.parent
+	// The status is no witness, since it is what such functions wrote.
+	return taint.Union(parent.secrets, taint.Field("status", taint.Whole(redact.Origin{}))).Shows(parent.data, text) ||
+		slices.ContainsFunc(s.given, func(given observation) bool { return given.secrets.Shows(given.data, text) })
+}
+
+// leakIn looks for a remembered secret in the strings and keys of a Go function's output.
+func (s *step) leakIn(value any) error {
+	var parts []any
 	switch value := value.(type) {
-	case map[string]any:
-		for _, field := range value {
-			s.rememberValue(field)
+	case string:
+		if origin, found := s.findSecret(value); found {
+			return leakError{"an output", origin}
 		}
 	case []any:
-		for _, item := range value {
-			s.rememberValue(item)
+		parts = value
+	case map[string]any:
+		for _, key := range slices.Sorted(maps.Keys(value)) {
+			// A key that is an ordinary word is more likely the name of a field.
+			if origin, found := s.handled.Find(key, func(string) bool { return true }); found {
+				return leakError{"an output", origin}
+			}
+			parts = append(parts, value[key])
 		}
-	default:
-		s.handled = append(s.handled, value)
 	}
-}
-
-// spellings returns each remembered secret as it is, decoded from base64 and encoded in it.
-func (s *step) spellings() []string {
-	var spellings []string
-	for _, value := range s.handled {
-		text, _ := value.(string)
-		decoded, err := base64.StdEncoding.DecodeString(text)
-		if err != nil {
-			decoded = nil
+	for _, part := range parts {
+		if err := s.leakIn(part); err != nil {
+			return err
 		}
-		spellings = append(spellings, text, strings.TrimSpace(string(decoded)), base64.StdEncoding.EncodeToString([]byte(text)))
 	}
-	return slices.DeleteFunc(spellings, func(text string) bool { return text == "" })
+	return nil
 }
 
-// A secret shorter than this is recognised only as a whole string: "1" is in too many others.
-const shortSecret = 6
-
-// recogniser returns a test for whether a string that a Go function made holds a remembered secret.
-func (s *step) recogniser() func(string) bool {
-	if len(s.handled) == 0 {
-		return func(string) bool { return false }
+// markSecrets fills in the paths of secrets in a Go function's child, adds their values to marked, and returns their set.
+func (s *step) markSecrets(child *Child, marked *redact.Values) *taint.Set {
+	if s.handled.IsEmpty() {
+		return nil
 	}
-	spellings := s.spellings()
-	holds := func(text string) bool {
-		return slices.ContainsFunc(spellings, func(secret string) bool {
-			return text == secret || len(secret) >= shortSecret && strings.Contains(text, secret)
-		})
-	}
-	return func(text string) bool {
-		decoded, err := base64.StdEncoding.DecodeString(text)
-		return holds(text) || err == nil && holds(string(decoded))
-	}
-}
-
-// markSecrets fills in the paths of secrets in a Go function's child, and returns their set.
-func (s *step) markSecrets(child *Child, isSecret func(string) bool) *taint.Set {
 	// A name that equals a value in a Secret, as a user name often does, is not taken from it.
 	data := maps.Clone(child.Object.Object)
 	metadata, _ := data["metadata"].(map[string]any)
 	data["metadata"] = map[string]any{"labels": metadata["labels"], "annotations": metadata["annotations"]}
 	data["apiVersion"], data["kind"] = nil, nil
 
-	found := taint.Find(data, isSecret)
-	found.Visit(data, nil, func(path []any, value any) {
-		if text, _ := value.(string); isSecret(text) {
+	found := taint.Find(data, s.findSecret)
+	found.Visit(data, nil, func(path []any, value any, _ redact.Origin) {
+		text, _ := value.(string)
+		if origin, isSecret := s.findSecret(text); isSecret { // the set does not tell the items of a list apart
 			child.SecretPaths = append(child.SecretPaths, lang.FormatPath(path))
-			s.rememberValue(text)
+			marked.AddFrom(origin, text)
 		}
 	})
 	return found
@@ -102,12 +121,10 @@ func (s *step) markSecrets(child *Child, isSecret func(string) bool) *taint.Set 
 
 // redacted puts err under a name, with no remembered secret in its text.
 func (s *step) redacted(name string, err error) error {
-	var values redact.Values
-	values.Add(s.handled)
-	for _, spelling := range s.spellings() {
-		values.Add(spelling)
+	if _, isOurs := errors.AsType[leakError](err); isOurs { // it names a Secret, which may be called like one of its values
+		return fmt.Errorf("%s: %w", name, err)
 	}
-	return &namedError{name + ": " + values.Text(err.Error()), err}
+	return &namedError{name + ": " + s.handled.Text(err.Error()), err}
 }
 
 type namedError struct {

@@ -40,6 +40,7 @@ type nodeSpec struct {
 	includeIf              []includeFunc
 	readyIf                []readyFunc
 	forEach                []iteratorSpec
+	publicKeys             []string
 	anyGeneration          bool
 	policy                 Policy
 }

@@ -7,8 +7,10 @@ import (
 	"github.com/google/cel-go/common/types/ref"
 
 	"github.com/bulkhead/bulkhead/celconv"
+	"github.com/bulkhead/bulkhead/graph/internal/lang"
 	"github.com/bulkhead/bulkhead/graph/internal/taint"
 	"github.com/bulkhead/bulkhead/graph/internal/template"
+	"github.com/bulkhead/bulkhead/internal/redact"
 )
 
 // step is the evaluation of one node, or of one output, in one walk.
@@ -19,7 +21,8 @@ type step struct {
 	// gated hides the nodes that are observed but not ready.
 	gated   bool
 	locals  []local
-	handled []any // secrets: see remember
+	handled redact.Values // see remember
+	given   []observation // what its Go functions have read
 }
 
 type local struct {
@@ -29,7 +32,8 @@ type local struct {
 
 func (w *walk) newStep(n *node) *step {
 	s := &step{walk: w, node: n, gated: n != nil}
-	s.Context, s.Variables, s.Secrets, s.MaxCost = w.ctx, s, s.secretsOf, w.graph.limits.Cost
+	s.Budget = lang.Budget{Context: w.ctx, Work: "evaluation", MaxCost: w.graph.limits.Cost, Pool: &w.pool}
+	s.Variables, s.Secrets = s, s.secretsOf
 	s.Converter = celconv.Converter{MaxBytes: w.graph.limits.Bytes, MaxDepth: w.graph.limits.Depth}
 	return s
 }

@@ -36,6 +36,7 @@ type walk struct {
 	executor Executor
 	opts     WalkOptions
 	parent   observation
+	pool     lang.Pool
 	// A run is written by its own node alone, and read by others only after that has finished.
 	runs []run
 
@@ -62,6 +63,8 @@ type run struct {
 	err     error
 	roots   []*node // the root causes, if it waits for other nodes
 	objects []*unstructured.Unstructured
+	// rendered are the secret parts of each object as it was rendered.
+	rendered *taint.Set
 	// lacksField is set for a value that reads a field which its observed source does not have.
 	lacksField bool
 	unfinished int // dependencies; guarded by walk.mu
@@ -81,13 +84,14 @@ func (g *Graph) Walk(ctx context.Context, parent *unstructured.Unstructured, exe
 		opts.Concurrency = defaultConcurrency
 	}
 	w := &walk{ctx: ctx, graph: g, executor: exec, opts: opts, runs: make([]run, len(g.nodes))}
+	w.pool.MaxCost = g.limits.WalkCost
 	w.parent.data = map[string]any{}
 	if parent != nil && parent.Object != nil {
 		w.parent.data = parent.Object
 	}
 	w.parent.value = celconv.FromNative(lang.WithDoubles(w.parent.data, g.parentNumbers))
 	if isSecretKind(g.parent) || parent != nil && isSecretKind(parent.GroupVersionKind()) {
-		w.parent.secrets = taint.Secret()
+		w.parent.secrets = taint.Secret(parentSecret, nil)
 	}
 	for i, n := range g.nodes {
 		if w.runs[i].unfinished = len(n.deps); len(n.deps) == 0 {

@@ -83,11 +83,12 @@ func decodeNode(data any, at place) nodeSpec {
 		at.node = id
 	}
 	f := at.fields(data, nil, "id", "template", "externalRef", "value",
-		"includeWhen", "readyWhen", "forEach", "dependsOn", "ignoreObservedGeneration", "policy")
+		"includeWhen", "readyWhen", "forEach", "dependsOn", "ignoreObservedGeneration", "publicKeys", "policy")
 	n := nodeSpec{
 		id: field[string](f, "id", "a string"), locate: at.locate,
 		includeWhen: f.list("includeWhen"), readyWhen: f.list("readyWhen"), dependsOn: f.strings("dependsOn"),
 		anyGeneration: field[bool](f, "ignoreObservedGeneration", "true or false"),
+		publicKeys:    f.strings("publicKeys"),
 		policy:        decodePolicy(entries["policy"], at),
 	}
 	bodies := 0

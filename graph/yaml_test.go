@@ -1,7 +1,6 @@
 package graph_test
 
 import (
-	"errors"
 	"strings"
 	"testing"
 
@@ -73,30 +72,4 @@ staus: {}
 		_, err := graph.Parse("g.yaml", []byte(yaml))
 		wantError(t, err, want)
 	}
-}
-
-func FuzzParse(f *testing.F) {
-	f.Add(everyKey)
-	f.Add(`resources: [{id: a, value: {"k${1}": "${cel.bind(v, [1], v + v).map(i, {'a': i})}"}}, {id: b, value: "${a.k1[0].?a}"}]`)
-	f.Add(`{resources: [{id: s, template: {apiVersion: v1, kind: Secret, metadata: {name: s}, stringData: {a: "${'a'.replace('a', 'b')}"}}}], status: {a: ["${size(s.data)}"]}}`)
-	f.Fuzz(func(t *testing.T, yaml string) {
-		spec, err := graph.Parse("f", []byte(yaml))
-		var g *graph.Graph
-		if err == nil {
-			g, err = graph.Compile(t.Context(), spec, graph.Options{Limits: graph.Limits{Cost: 100_000}})
-		}
-		if err != nil {
-			if problems, _ := errors.AsType[graph.Problems](err); len(problems) == 0 {
-				t.Fatalf("%v is no list of problems", err)
-			}
-			return
-		}
-		result := g.Walk(t.Context(), parentWith(t, "{}"), graph.Offline{}, graph.WalkOptions{})
-		for _, n := range result.Nodes {
-			if n.State == "" || n.Err != nil && (strings.Contains(n.Err.Error(), "panic at") || strings.Contains(n.Err.Error(), "internal error")) {
-				t.Fatal(n)
-			}
-			result.Objects(n.ID) // copies, which panics unless the data is JSON
-		}
-	})
 }

@@ -1,57 +1,104 @@
-// Package redact removes known secret values from text.
+// Package redact recognises known secret values in text, and masks them.
+//
+// A Secret also holds words that are everywhere, such as postgres or 0. So how
+// closely a value is looked for depends on its key and on its shape.
 package redact
 
 import (
 	"cmp"
 	"encoding/base64"
-	"encoding/json"
 	"fmt"
+	"maps"
+	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 )
 
 // Mask stands in for a secret value.
 const Mask = "***"
 
-// Values shorter than this are masked only as whole words: a secret "1" must
-// not turn every number in a message into noise.
-const shortValue = 6
+// Origin says where a value comes from. Either part may be unknown.
+type Origin struct {
+	// Secret is a phrase such as "Secret db".
+	Secret, Key string
+}
+
+func (o Origin) String() string {
+	secret := cmp.Or(o.Secret, "a Secret")
+	if o.Key == "" {
+		return "the data of " + secret
+	}
+	return fmt.Sprintf("key %q of %s", o.Key, secret)
+}
+
+// Stricter returns the origin whose values are looked for more closely.
+func Stricter(a, b Origin) Origin {
+	if a == b || cmp.Or(cmp.Compare(roleOf(b.Key), roleOf(a.Key)), cmp.Compare(a.Key, b.Key), cmp.Compare(a.Secret, b.Secret)) < 0 {
+		return a
+	}
+	return b
+}
 
 // Values is a set of secrets. The zero value is empty. It is not safe for concurrent use.
-type Values struct{ secrets []string }
+type Values struct {
+	added     map[secret]bool
+	spellings []spelling // of all that were added, or nil
+}
+
+type secret struct {
+	text   string
+	origin Origin
+}
 
 // Add records every scalar inside a JSON value.
-func (v *Values) Add(value any) {
+func (v *Values) Add(value any) { v.AddFrom(Origin{}, value) }
+
+// AddFrom is [Values.Add] for a value whose origin is known.
+func (v *Values) AddFrom(origin Origin, value any) {
 	switch value := value.(type) {
 	case nil:
 	case map[string]any:
 		for _, item := range value {
-			v.Add(item)
+			v.AddFrom(origin, item)
 		}
 	case []any:
 		for _, item := range value {
-			v.Add(item)
+			v.AddFrom(origin, item)
 		}
 	default:
-		if text := strings.TrimSpace(fmt.Sprint(value)); text != "" {
-			v.secrets = append(v.secrets, fmt.Sprint(value), text)
-		}
+		v.add(secret{fmt.Sprint(value), origin})
 	}
 }
 
-// AddSecret records the values of an object, decoded too, if it is a Secret.
+func (v *Values) add(s secret) {
+	if v.added == nil {
+		v.added = map[secret]bool{}
+	}
+	v.added[s], v.spellings = true, nil
+}
+
+// AddAll records the secrets of other.
+func (v *Values) AddAll(other *Values) {
+	for s := range other.added {
+		v.add(s)
+	}
+}
+
+// IsEmpty reports whether nothing has been recorded.
+func (v *Values) IsEmpty() bool { return len(v.added) == 0 }
+
+// AddSecret records the values of an object if it is a Secret.
 func (v *Values) AddSecret(object map[string]any) {
 	if !IsSecret(object) {
 		return
 	}
-	v.Add(object["stringData"])
-	v.Add(object["data"])
-	data, _ := object["data"].(map[string]any)
-	for _, value := range data {
-		text, _ := value.(string)
-		if decoded, err := base64.StdEncoding.DecodeString(text); err == nil {
-			v.Add(string(decoded))
+	for _, field := range []string{"data", "stringData"} {
+		entries, isMap := object[field].(map[string]any)
+		if !isMap {
+			v.Add(object[field])
+		}
+		for key, value := range entries {
+			v.AddFrom(Origin{Key: key}, value)
 		}
 	}
 }
@@ -61,49 +108,58 @@ func IsSecret(object map[string]any) bool {
 	return object["kind"] == "Secret" && object["apiVersion"] == "v1"
 }
 
-// Text masks each secret as it is, quoted by Go or JSON, and in base64.
-func (v *Values) Text(text string) string {
-	var spellings []string
-	for _, secret := range v.secrets {
-		quoted := strconv.Quote(secret)
-		asJSON, _ := json.Marshal(secret) // a string always marshals
-		spellings = append(spellings, secret, quoted[1:len(quoted)-1], string(asJSON[1:len(asJSON)-1]),
-			base64.StdEncoding.EncodeToString([]byte(secret)))
-	}
-	// Longest first, so that a secret which contains another goes whole.
-	slices.SortFunc(spellings, func(a, b string) int { return cmp.Or(len(b)-len(a), cmp.Compare(a, b)) })
-	for _, spelling := range slices.Compact(spellings) {
-		if len(spelling) < shortValue {
-			text = maskWord(text, spelling)
-		} else {
-			text = strings.ReplaceAll(text, spelling, Mask)
+// spelled gives the longest first, so that a secret which contains another goes whole.
+func (v *Values) spelled() []spelling {
+	if v.spellings == nil {
+		for s := range maps.Keys(v.added) {
+			v.spellings = append(v.spellings, s.spellings()...)
 		}
+		slices.SortFunc(v.spellings, func(a, b spelling) int { return cmp.Or(len(b.text)-len(a.text), cmp.Compare(a.text, b.text)) })
+	}
+	return v.spellings
+}
+
+// Text masks each secret as it is, quoted by Go or JSON, escaped for a URL, and in or out of base64.
+func (v *Values) Text(text string) string {
+	for _, s := range v.spelled() {
+		s.reach = max(s.reach, asWord) // a message quotes what it was given
+		var masked strings.Builder
+		done := 0
+		for at := s.index(text, 0); at >= 0; at = s.index(text, done) {
+			masked.WriteString(text[done:at] + Mask)
+			done = at + len(s.text)
+		}
+		text = masked.String() + text[done:]
 	}
 	return text
 }
 
-func maskWord(text, word string) string {
-	var out strings.Builder
-	done := 0
-	for from := 0; ; {
-		i := strings.Index(text[from:], word)
-		if i < 0 {
-			return out.String() + text[done:]
+var base64Run = regexp.MustCompile(`[A-Za-z0-9+/]{2,}={0,2}`)
+
+// Find reports whether text holds a secret, and which. An ordinary word counts
+// as none if isPublic says that the whole text is known from elsewhere.
+func (v *Values) Find(text string, isPublic func(text string) bool) (origin Origin, found bool) {
+	if v.IsEmpty() {
+		return origin, false
+	}
+	readings := []string{text}
+	for _, run := range base64Run.FindAllString(text, -1) {
+		// Many a word is valid base64, of bytes that are no text.
+		if decoded, err := base64.StdEncoding.DecodeString(run); err == nil && isText(decoded) {
+			readings = append(readings, string(decoded))
 		}
-		start, end := from+i, from+i+len(word)
-		if inWord(text, start-1) || inWord(text, end) {
-			from = start + 1
+	}
+	for _, s := range v.spelled() {
+		if !slices.ContainsFunc(readings, func(reading string) bool { return s.index(reading, 0) >= 0 }) {
 			continue
 		}
-		out.WriteString(text[done:start] + Mask)
-		done, from = end, end
+		if isPassword := s.role == credential && s.text == text; s.isOrdinary && !isPassword && isPublic(text) {
+			continue
+		}
+		if !found {
+			origin, found = s.origin, true
+		}
+		origin = Stricter(origin, s.origin)
 	}
-}
-
-func inWord(text string, i int) bool {
-	if i < 0 || i >= len(text) {
-		return false
-	}
-	c := text[i]
-	return c >= '0' && c <= '9' || c >= 'a' && c <= 'z' || c >= 'A' && c <= 'Z'
+	return origin, found
 }

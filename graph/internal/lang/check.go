@@ -23,6 +23,8 @@ type Scope interface {
 	// Type returns nil for an unknown name.
 	Type(name string) *types.Type
 	Names() iter.Seq[string]
+	// IsSecret reports whether the variable is a core Secret.
+	IsSecret(name string) bool
 }
 
 // Expr is a compiled expression.
@@ -32,6 +34,7 @@ type Expr struct {
 	// Schema describes the result once it is converted to JSON.
 	Schema *schemas.Schema
 
+	cost    int
 	free    []string
 	tree    ast.Expr
 	program cel.Program
@@ -47,43 +50,77 @@ func (x *Expr) Secrets(vars taint.Variables) (result *taint.Set, handles bool) {
 
 // Check checks the types of p and plans it. It evaluates nothing.
 func (e *Env) Check(p *Parsed, scope Scope) (*Expr, []Issue) {
+	if e.Spend(1+len(p.Free)) != nil {
+		return nil, nil
+	}
 	var signature strings.Builder
 	var typed, loose []cel.EnvOption
 	for _, name := range p.Free {
 		if t := scope.Type(name); t != nil {
 			signature.WriteString(name + ":" + t.String() + ";")
+			if scope.IsSecret(name) {
+				signature.WriteString("secret;")
+			}
 			typed, loose = append(typed, cel.Variable(name, t)), append(loose, cel.Variable(name, cel.DynType))
 		}
 	}
 	if x := p.checked[signature.String()]; x != nil {
 		return x, nil
 	}
-	env, tree, errs := e.check(p, typed)
+	env, tree, errs := e.check(p, scope, typed)
 	if len(errs) > 0 && !slices.ContainsFunc(errs, func(err *cel.Error) bool { return !usesObjectAsMap(err.Message) }) {
-		env, tree, errs = e.check(p, loose)
+		env, tree, errs = e.check(p, scope, loose)
 	}
 	var issues []Issue
 	for _, err := range errs {
 		issues = append(issues, e.explain(err, p, scope, typed))
 	}
-	if len(issues) > 0 {
+	if tree != nil {
+		issues = e.admit(tree, scope)
+	}
+	if len(issues) > 0 || e.Stopped() != nil {
 		return nil, issues
 	}
-	metered, probes := instrument(tree.NativeRep())
-	program, err := env.PlanProgram(metered, cel.CustomDecoratorV2(probes.decorate), cel.OptimizeRegex(interpreter.MatchesRegexOptimization))
+	program, err := plan(env, tree)
 	if err != nil {
 		return nil, []Issue{{Message: err.Error()}}
 	}
 	x := &Expr{Source: p.Source, Type: tree.OutputType(), Schema: e.types.schemaOf(tree.OutputType()),
-		free: p.Free, tree: tree.NativeRep().Expr(), program: program}
+		cost: 1 + steps(tree.NativeRep().Expr())/itemCost, free: p.Free, tree: tree.NativeRep().Expr(), program: program}
 	p.checked[signature.String()] = x
 	return x, nil
 }
 
-func (e *Env) check(p *Parsed, variables []cel.EnvOption) (*cel.Env, *cel.Ast, []*cel.Error) {
+func plan(env *cel.Env, checked *cel.Ast) (cel.Program, error) {
+	metered, probes := instrument(checked.NativeRep())
+	return env.PlanProgram(metered, cel.CustomDecoratorV2(probes.decorate), cel.OptimizeRegex(interpreter.MatchesRegexOptimization))
+}
+
+// admit looks for what is wrong with an expression whose types are right.
+func (e *Env) admit(tree *cel.Ast, scope Scope) []Issue {
+	if typeSize(tree.OutputType(), maxTypeSize) > maxTypeSize {
+		return []Issue{{Message: fmt.Sprintf("the type of the result nests more lists and maps than the limit of %d", maxTypeSize)}}
+	}
+	e.spendOnPatterns(tree.NativeRep().Expr())
+	if e.DecodeSecretData {
+		return nil
+	}
+	return stringsOfBase64(tree.NativeRep().Expr(), scope)
+}
+
+// check gives neither a tree nor errors once the budget is spent.
+func (e *Env) check(p *Parsed, scope Scope, variables []cel.EnvOption) (*cel.Env, *cel.Ast, []*cel.Error) {
 	tree := p.tree
 	if p.tree = nil; tree == nil {
 		tree, _ = e.cel.Parse(p.Source) // it parsed before
+	}
+	edit := newEditor(tree.NativeRep())
+	if e.DecodeSecretData {
+		edit.decodeSecretData(scope)
+	}
+	doublings := edit.curbTypes()
+	if e.Spend(checkCost(edit.root, p.Free, scope, doublings)) != nil {
+		return nil, nil, nil
 	}
 	env, err := e.cel.Extend(variables...)
 	if err != nil {
@@ -111,23 +148,34 @@ func (e *Env) explain(err *cel.Error, p *Parsed, scope Scope, variables []cel.En
 		name := match[1]
 		if slices.Contains(p.Free, name) {
 			issue.Message = fmt.Sprintf("unknown name %q%s", name, escapeHint(p.Source))
-			issue.Suggestion = suggest.Nearest(name, scope.Names())
+			issue.Suggestion = e.Nearest(name, scope.Names())
 		} else {
 			issue.Message = fmt.Sprintf("unknown function %q", name)
-			issue.Suggestion = suggest.Nearest(name, e.functionNames)
+			issue.Suggestion = e.Nearest(name, e.functionNames)
 		}
 	} else if match := undefined.FindStringSubmatch(err.Message); match != nil {
 		issue.Message = fmt.Sprintf("unknown field %q", match[1])
 		// The checker's error does not say whose field it is, so watch it check again.
 		e.types.onMiss = func(s *schemas.Schema, field string) {
 			if field == match[1] && issue.Suggestion == "" {
-				issue.Suggestion = suggest.Nearest(field, maps.Keys(s.Fields))
+				issue.Suggestion = e.Nearest(field, maps.Keys(s.Fields))
 			}
 		}
-		e.check(p, variables)
+		e.check(p, scope, variables)
 		e.types.onMiss = nil
 	}
 	return issue
+}
+
+// Nearest is [suggest.Nearest], on the budget.
+func (e *Env) Nearest(name string, candidates iter.Seq[string]) string {
+	return suggest.Nearest(name, func(yield func(string) bool) {
+		for candidate := range candidates {
+			if e.Spend(1+len(name)) != nil || !yield(candidate) {
+				return
+			}
+		}
+	})
 }
 
 func (e *Env) functionNames(yield func(string) bool) {
@@ -136,25 +184,4 @@ func (e *Env) functionNames(yield func(string) bool) {
 			return
 		}
 	}
-}
-
-// StringsOfBase64 returns an issue for each string(x.data.key) where isSecret(x).
-// It does nothing, yet reads as if it decoded.
-func (x *Expr) StringsOfBase64(isSecret func(name string) bool) []Issue {
-	if !slices.ContainsFunc(x.free, isSecret) {
-		return nil
-	}
-	var issues []Issue
-	visit(x.tree, func(e ast.Expr) {
-		if e.Kind() != ast.CallKind || e.AsCall().FunctionName() != "string" || len(e.AsCall().Args()) != 1 {
-			return
-		}
-		if c, ok := chainOf(e.AsCall().Args()[0]); ok && isSecret(c.root) && len(c.steps) == 2 && c.steps[0] == "data" {
-			issues = append(issues, Issue{
-				Message:    fmt.Sprintf("%s is already a string, in base64", c),
-				Suggestion: fmt.Sprintf("string(base64.decode(%s))", c),
-			})
-		}
-	})
-	return issues
 }

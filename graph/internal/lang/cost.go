@@ -1,7 +1,11 @@
 package lang
 
 import (
+	"fmt"
+	"regexp"
+	"strconv"
 	"strings"
+	"time"
 
 	"github.com/google/cel-go/common/operators"
 	"github.com/google/cel-go/common/types"
@@ -18,12 +22,19 @@ const (
 	mapCost      = 80
 	// Comparing is this much cheaper than copying.
 	scanDiscount = 16
+	// A parser's error quotes its input, in escapes and more than once.
+	quotingFactor   = 4
+	timeZoneCost    = 500    // it is read from a file each time
+	unknownZoneCost = 20_000 // it is looked for in an archive too
+
+	maxPrecision      = 100 // of a number in format()
+	maxQuantityDigits = 1000
 )
 
 func isConstantTime(function string) bool {
 	switch function {
 	case operators.Conditional, operators.LogicalAnd, operators.LogicalOr, operators.LogicalNot, operators.NotStrictlyFalse,
-		operators.Index, operators.OptIndex, operators.OptSelect,
+		operators.OptSelect,
 		"dyn", "type", "first", "last", "optional.of", "optional.ofNonZeroValue", "hasValue", "value", "or", "orValue":
 		return true
 	}
@@ -39,13 +50,13 @@ func priceOf(function string) price {
 	case operators.Add:
 		return func(_ *Run, args []ref.Val) int { return shallow(args[0]) + shallow(args[1]) }
 	case "size":
-		return func(_ *Run, args []ref.Val) int { return len(text(args[0])) / bytesPerUnit / scanDiscount }
+		return func(_ *Run, args []ref.Val) int { return hashing(args[0]) }
 	case operators.Equals, operators.NotEquals, "contains", "startsWith", "endsWith":
 		return pair(func(r *Run, a, b ref.Val) int { return r.compare(a) + r.compare(b) })
 	case operators.In:
 		return pair(func(r *Run, item, in ref.Val) int {
 			if _, isList := in.(traits.Lister); isList {
-				return size(in) * r.compare(item)
+				return max(size(in), 1) * r.compare(item)
 			}
 			return r.compare(item)
 		})
@@ -54,14 +65,32 @@ func priceOf(function string) price {
 			n, _ := args[0].(types.Int)
 			return int(min(max(n, 0), 1<<24)) * 2 * itemCost
 		}
-	case "distinct":
-		return func(r *Run, args []ref.Val) int { return size(args[0]) * r.weigh(args[0]) / scanDiscount }
-	case "sets.contains", "sets.equivalent", "sets.intersects":
-		return pair(func(r *Run, a, b ref.Val) int { return size(a) * r.weigh(b) / scanDiscount })
-	case "indexOf", "lastIndexOf", "matches", "find":
-		return pair(search)
-	case "findAll":
-		return pair(func(r *Run, a, b ref.Val) int { return search(r, a, b) + len(text(a))*itemCost })
+	case "distinct", "sets.contains", "sets.equivalent", "sets.intersects":
+		return pair(func(r *Run, a, b ref.Val) int { return r.weigh(a) + (size(a)+scanDiscount)*r.weigh(b)/scanDiscount })
+	case "sort", "@sortByAssociatedKeys":
+		return pair(func(r *Run, items, keys ref.Val) int {
+			return shallow(items) + r.weigh(keys)*(1+rounds(size(keys))/itemCost)
+		})
+	case "flatten":
+		return func(r *Run, args []ref.Val) int { return r.weighByLevel(args[0]) }
+	case "format":
+		return pair(func(r *Run, layout, values ref.Val) int {
+			return shallow(layout) + strings.Count(text(layout), "%.")*maxPrecision/bytesPerUnit + r.weighByLevel(values)
+		})
+	case "indexOf", "lastIndexOf":
+		return pair(func(r *Run, in, wanted ref.Val) int {
+			return r.weigh(in) + shallow(wanted) + len(text(in))*len(text(wanted))/scanDiscount
+		})
+	case "quantity", "isQuantity":
+		return quantityPrice
+	case "semver", "isSemver":
+		return func(_ *Run, args []ref.Val) int {
+			return shallow(args[0]) + strings.Count(text(args[0]), ".")*listCost
+		}
+	case "url", "isURL", "ip", "isIP", "ip.isCanonical", "cidr", "isCIDR", "containsIP", "containsCIDR", "strings.quote":
+		return pair(func(r *Run, a, b ref.Val) int { return (r.weigh(a) + r.weigh(b)) * quotingFactor })
+	case "getFullYear", "getMonth", "getDayOfYear", "getDayOfMonth", "getDate", "getDayOfWeek", "getHours", "getMinutes", "getSeconds", "getMilliseconds":
+		return pair(zonePrice)
 	case "split":
 		return pair(func(_ *Run, a, b ref.Val) int { return shallow(a) + strings.Count(text(a), text(b))*itemCost })
 	case "json.unmarshal":
@@ -86,88 +115,27 @@ func pair(fn func(r *Run, a, b ref.Val) int) price {
 	return func(r *Run, args []ref.Val) int { return fn(r, args[0], args[min(1, len(args)-1)]) }
 }
 
-func search(r *Run, in, pattern ref.Val) int {
-	return r.weigh(in) + len(text(in))*len(text(pattern))/scanDiscount
+func zonePrice(_ *Run, _, zone ref.Val) int {
+	name := text(zone)
+	if name == "" || name == "UTC" || strings.Contains(name, ":") {
+		return shallow(zone) * quotingFactor
+	}
+	if _, err := time.LoadLocation(name); err != nil {
+		return unknownZoneCost + len(name)*itemCost
+	}
+	return timeZoneCost
 }
 
-// size counts the entries of a list or map.
-func size(value ref.Val) int {
-	if _, isContainer := value.(traits.Iterable); !isContainer {
+var quantityNumber = regexp.MustCompile(`^[-+]?([0-9.]*)(?:[eE][-+]?([0-9]+)$)?`)
+
+// quantityPrice counts the digits that an exponent stands for, since arithmetic spells them out.
+func quantityPrice(r *Run, args []ref.Val) int {
+	r.spend(len(text(args[0])))
+	parts := quantityNumber.FindStringSubmatch(text(args[0]))
+	exponent, _ := strconv.Atoi(parts[2]) // 0 if there is none, and the largest int if it overflows
+	if exponent > maxQuantityDigits-len(parts[1]) {
+		r.Stop(fmt.Errorf("a quantity has more digits than the limit of %d", maxQuantityDigits))
 		return 0
 	}
-	sizer, ok := value.(traits.Sizer)
-	if !ok {
-		return 0
-	}
-	n, _ := sizer.Size().(types.Int)
-	return int(n)
-}
-
-func shallow(value ref.Val) int {
-	switch v := value.(type) {
-	case types.String:
-		return len(v) / bytesPerUnit
-	case types.Bytes:
-		return len(v) / bytesPerUnit
-	}
-	return size(value) * 2 * itemCost // reading an item may allocate too
-}
-
-func (r *Run) compare(value ref.Val) int {
-	if s, ok := value.(types.String); ok {
-		return 1 + len(s)/bytesPerUnit/scanDiscount
-	}
-	return r.weigh(value)
-}
-
-// weigh returns the cost of copying all of value. It stops counting past the
-// budget, since a value that shares its parts can be vastly larger than its memory.
-func (r *Run) weigh(value any) int {
-	s := scale{limit: r.MaxCost - r.cost}
-	s.add(value)
-	return s.total
-}
-
-type scale struct{ total, limit int }
-
-func (s *scale) add(value any) {
-	if s.total++; s.total > s.limit {
-		return
-	}
-	switch v := value.(type) {
-	case string:
-		s.total += len(v) / bytesPerUnit
-	case types.String, types.Bytes:
-		s.total += shallow(v.(ref.Val))
-	case *types.Optional:
-		if v.HasValue() {
-			s.add(v.GetValue())
-		}
-	case map[string]any:
-		for key, field := range v {
-			s.total += itemCost + len(key)/bytesPerUnit
-			s.add(field)
-		}
-	case []any:
-		for _, item := range v {
-			s.total += itemCost
-			s.add(item)
-		}
-	case traits.Lister:
-		for i, n := 0, size(v); i < n && s.total <= s.limit; i++ {
-			s.total += itemCost
-			s.add(v.Get(types.Int(i)))
-		}
-	case traits.Mapper:
-		if fields, ok := v.Value().(map[string]any); ok {
-			s.add(fields)
-			return
-		}
-		s.total += mapCost
-		for it := v.Iterator(); it.HasNext() == types.True && s.total <= s.limit; {
-			key := it.Next()
-			s.add(key)
-			s.add(v.Get(key))
-		}
-	}
+	return exponent
 }

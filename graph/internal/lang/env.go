@@ -15,9 +15,10 @@ import (
 // that upgrading a dependency does not change the language.
 var base = sync.OnceValues(func() (*cel.Env, error) {
 	return cel.NewEnv(append(functions(),
+		comparisonsWithNull(),
 		cel.OptionalTypes(cel.OptionalTypesVersion(2)),
 		cel.CrossTypeNumericComparisons(true),
-		ext.Strings(ext.StringsVersion(5)),
+		ext.Strings(ext.StringsVersion(5), ext.StringsMaxPrecision(maxPrecision)),
 		ext.Lists(ext.ListsVersion(3)),
 		ext.Encoders(ext.EncodersVersion(0)), // the next one's json.encode varies its white space
 		ext.Bindings(ext.BindingsVersion(0)),
@@ -36,6 +37,11 @@ var base = sync.OnceValues(func() (*cel.Env, error) {
 
 // Env compiles the expressions of one graph. It is not safe for concurrent use; what it compiles is.
 type Env struct {
+	// Budget is that of compiling. Once it has stopped, Parse and Check give nothing, not even an issue.
+	Budget
+	// DecodeSecretData makes string(s.data.key) and base64.encode(s.data.key) take a Secret's value as bytes.
+	DecodeSecretData bool
+
 	cel    *cel.Env
 	types  *provider
 	parsed map[string]*Parsed

@@ -7,8 +7,6 @@ import (
 	"github.com/google/cel-go/common/operators"
 	"github.com/google/cel-go/common/types"
 	"github.com/google/cel-go/common/types/ref"
-	"github.com/google/cel-go/common/types/traits"
-	"github.com/google/cel-go/interpreter"
 
 	"github.com/bulkhead/bulkhead/celconv"
 )
@@ -18,12 +16,12 @@ import (
 // are planted in the expression instead. They charge before the work is done,
 // and also put maps in order.
 
-const probeFunction = "@probe"
-
-// A probe sees a value on its way, and may replace it.
-type probe func(*Run, ref.Val) ref.Val
-
-type probes map[int64]probe
+const (
+	probeFunction = "@probe"
+	// What the macros of loops expand to.
+	accumulator = "@result"
+	mapInsert   = "cel.@mapInsert"
+)
 
 type instrumenter struct {
 	ast.ExprFactory
@@ -44,9 +42,16 @@ func instrument(checked *ast.AST) (*ast.AST, probes) {
 		case ast.ComprehensionKind:
 			in.loop(x)
 		case ast.MapKind:
+			for _, entry := range x.AsMap().Entries() {
+				in.key(entry.AsMapEntry().Key())
+			}
 			in.plant(x, fixedCost(mapCost+len(x.AsMap().Entries())*itemCost))
 		case ast.ListKind:
 			in.plant(x, fixedCost(listCost+len(x.AsList().Elements())*itemCost))
+		case ast.StructKind:
+			for _, field := range children(x) {
+				in.plant(field, weighField)
+			}
 		}
 	})
 	return ast.NewCheckedAST(ast.NewAST(root, checked.SourceInfo()), in.types, in.references), in.probes
@@ -69,46 +74,59 @@ func (in *instrumenter) plant(x ast.Expr, p probe) {
 	x.SetKindCase(in.NewCall(x.ID(), probeFunction, inner))
 }
 
-func fixedCost(cost int) probe {
-	return func(r *Run, value ref.Val) ref.Val {
-		r.spend(cost)
-		return value
-	}
+// steps is what evaluating x once costs, beside what its probes charge.
+func steps(x ast.Expr) (count int) {
+	visit(x, func(e ast.Expr) {
+		count += 1 + hashing(e.AsLiteral()) + len(e.AsSelect().FieldName())/bytesPerUnit/scanDiscount
+	})
+	return count
 }
 
 func (in *instrumenter) loop(x ast.Expr) {
 	loop := x.AsComprehension()
-	steps := turnCost
-	visit(loop.LoopStep(), func(ast.Expr) { steps++ })
-	in.plant(loop.LoopCondition(), fixedCost(steps))
+	in.plant(loop.LoopCondition(), fixedCost(turnCost+steps(loop.LoopStep())))
 	in.plant(loop.IterRange(), func(r *Run, over ref.Val) ref.Val {
-		if _, isMap := over.(traits.Mapper); isMap {
-			r.spend(size(over) * itemCost)
-		}
+		r.spend(ordering(over))
 		return celconv.Ordered(over)
 	})
 }
 
 func (in *instrumenter) call(x ast.Expr) {
 	name, args := x.AsCall().FunctionName(), children(x)
-	if isConstantTime(name) || len(args) == 0 || isAccumulator(args[0]) {
+	switch price := priceOf(name); {
+	case name == operators.Index, name == operators.OptIndex, name == mapInsert && len(args) == 3:
+		in.key(args[1])
+	case name == mapInsert:
+		in.plant(args[1], weighEntries)
+	case isConstantTime(name) || len(args) == 0:
+	case isAccumulator(args[0]):
 		return
-	}
-	if price := priceOf(name); price != nil {
+	case takesPattern(name):
+		in.priceTogether(args, matchPrice(name, len(args) > 1 && args[1].Kind() == ast.LiteralKind))
+	case price != nil:
 		in.priceTogether(args, price)
-	} else {
+	default:
 		for _, arg := range args {
 			if !in.isScalar(arg) {
 				in.plant(arg, weighArgument)
 			}
 		}
 	}
+	if language, _ := base(); !language.HasFunction(name) { // a caller's, which may make much from little
+		in.plant(x, weighResult)
+	}
 	if kind := in.types[x.ID()].Kind(); name == operators.Add && (kind == types.ListKind || kind == types.DynKind) {
 		in.plant(x, flatten)
 	}
 }
 
-func isAccumulator(x ast.Expr) bool { return x.Kind() == ast.IdentKind && x.AsIdent() == "@result" }
+func (in *instrumenter) key(x ast.Expr) {
+	if x.Kind() != ast.LiteralKind && !in.isScalar(x) {
+		in.plant(x, weighKey)
+	}
+}
+
+func isAccumulator(x ast.Expr) bool { return x.Kind() == ast.IdentKind && x.AsIdent() == accumulator }
 
 func (in *instrumenter) isScalar(x ast.Expr) bool {
 	switch in.types[x.ID()].Kind() {
@@ -116,20 +134,6 @@ func (in *instrumenter) isScalar(x ast.Expr) bool {
 		return true
 	}
 	return false
-}
-
-func weighArgument(r *Run, arg ref.Val) ref.Val {
-	r.spend(r.weigh(arg))
-	return settled(arg)
-}
-
-// settled undoes cel.bind's habit of taking an empty list for an accumulator,
-// which + would then append to in place.
-func settled(value ref.Val) ref.Val {
-	if growing, ok := value.(traits.MutableLister); ok {
-		return growing.ToImmutableList()
-	}
-	return value
 }
 
 // priceTogether collects the arguments of a call and charges as the last one arrives.
@@ -160,40 +164,3 @@ func (in *instrumenter) priceTogether(args []ast.Expr, price price) {
 }
 
 type pricedCall struct{ literals []ref.Val }
-
-// flatten makes a sum of lists a real list, since reading a lazy one gets slower with each +.
-func flatten(_ *Run, value ref.Val) ref.Val {
-	list, ok := value.(traits.Lister)
-	if !ok {
-		return value
-	}
-	items := make([]ref.Val, size(list))
-	for i := range items {
-		items[i] = list.Get(types.Int(i))
-	}
-	return types.NewRefValList(celconv.Adapter{}, items)
-}
-
-func (p probes) decorate(step interpreter.InterpretableV2) (interpreter.InterpretableV2, error) {
-	if call, ok := step.(interpreter.InterpretableCall); ok && call.Function() == probeFunction {
-		return &probeStep{call.ID(), call.Args()[0], p[call.ID()]}, nil
-	}
-	return step, nil
-}
-
-type probeStep struct {
-	id    int64
-	inner interpreter.InterpretableV2
-	probe probe
-}
-
-func (s *probeStep) ID() int64 { return s.id }
-
-func (s *probeStep) Eval(vars interpreter.Activation) ref.Val {
-	return s.Exec(interpreter.AsFrame(vars))
-}
-
-func (s *probeStep) Exec(frame *interpreter.ExecutionFrame) ref.Val {
-	run, _ := frame.ResolveName(probeFunction)
-	return s.probe(run.(*Run), s.inner.Exec(frame))
-}

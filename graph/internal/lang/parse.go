@@ -30,13 +30,15 @@ func (e *Env) Parse(source string) (*Parsed, []Issue) {
 	if p := e.parsed[source]; p != nil {
 		return p, nil
 	}
+	if e.Spend(expressionCost+len(source)*sourceByteCost) != nil {
+		return nil, nil
+	}
 	tree, issues := e.cel.Parse(source)
 	if errs := issues.Errors(); len(errs) > 0 {
 		// The rest follow from the first.
 		return nil, []Issue{{Offset: offsetOf(source, errs[0]), Message: errs[0].Message + escapeHint(source)}}
 	}
-	p := &Parsed{Source: source, tree: tree, checked: map[string]*Expr{}}
-	e.findFree(tree.NativeRep().Expr(), nil, &p.Free)
+	p := &Parsed{Source: source, Free: e.findFree(tree.NativeRep().Expr()), tree: tree, checked: map[string]*Expr{}}
 	e.parsed[source] = p
 	return p, nil
 }
@@ -58,31 +60,42 @@ func offsetOf(source string, err *cel.Error) int {
 	return offset
 }
 
-func (e *Env) findFree(x ast.Expr, bound []string, free *[]string) {
-	switch x.Kind() {
-	case ast.IdentKind:
-		name, global := strings.CutPrefix(x.AsIdent(), ".")
-		if (global || !slices.Contains(bound, name)) && !slices.Contains(*free, name) {
-			*free = append(*free, name)
+// visitBound calls fn for x and then all below it, with the names that loops bind there.
+func visitBound(x ast.Expr, bound []string, fn func(x ast.Expr, bound []string)) {
+	fn(x, bound)
+	if x.Kind() != ast.ComprehensionKind {
+		for _, operand := range children(x) {
+			visitBound(operand, bound, fn)
 		}
-	case ast.ComprehensionKind:
-		loop := x.AsComprehension()
-		e.findFree(loop.IterRange(), bound, free)
-		e.findFree(loop.AccuInit(), bound, free)
-		bound = append(bound, loop.AccuVar())
-		e.findFree(loop.Result(), bound, free)
-		bound = append(bound, loop.IterVar(), loop.IterVar2())
-		e.findFree(loop.LoopCondition(), bound, free)
-		e.findFree(loop.LoopStep(), bound, free)
-	default:
-		operands := children(x)
-		if e.isNamespacedCall(x) {
-			operands = operands[1:]
-		}
-		for _, operand := range operands {
-			e.findFree(operand, bound, free)
-		}
+		return
 	}
+	loop := x.AsComprehension()
+	visitBound(loop.IterRange(), bound, fn)
+	visitBound(loop.AccuInit(), bound, fn)
+	bound = append(bound, loop.AccuVar())
+	visitBound(loop.Result(), bound, fn)
+	bound = append(bound, loop.IterVar(), loop.IterVar2())
+	visitBound(loop.LoopCondition(), bound, fn)
+	visitBound(loop.LoopStep(), bound, fn)
+}
+
+// freeName returns the variable that an identifier stands for, unless a loop binds it.
+func freeName(ident string, bound []string) (name string, isFree bool) {
+	name, global := strings.CutPrefix(ident, ".")
+	return name, global || !slices.Contains(bound, name)
+}
+
+func (e *Env) findFree(root ast.Expr) (free []string) {
+	namespaces, seen := map[int64]bool{}, map[string]bool{}
+	visitBound(root, nil, func(x ast.Expr, bound []string) {
+		if e.isNamespacedCall(x) {
+			namespaces[x.AsCall().Target().ID()] = true
+		}
+		if name, isFree := freeName(x.AsIdent(), bound); x.Kind() == ast.IdentKind && isFree && !seen[name] && !namespaces[x.ID()] {
+			free, seen[name] = append(free, name), true
+		}
+	})
+	return free
 }
 
 // isNamespacedCall tells math.abs(x) from a method call on a variable.

@@ -1,8 +1,6 @@
 package lang
 
 import (
-	"context"
-	"fmt"
 	"slices"
 
 	"github.com/google/cel-go/common/types/ref"
@@ -17,27 +15,16 @@ type Variables interface {
 
 // Run evaluates expressions on one budget. It is not safe for concurrent use.
 type Run struct {
-	Context   context.Context
+	Budget
 	Variables Variables
-	MaxCost   int
 
-	cost, nextCheck int
-	stopped         error
-	arguments       map[*pricedCall][]ref.Val
+	arguments map[*pricedCall][]ref.Val
+	patterns  map[string]*pattern
 }
-
-// How much is spent between two looks at the context.
-const checkInterval = 4096
-
-// Stopped returns why nothing more can be evaluated: the budget is spent, or the context has ended.
-func (r *Run) Stopped() error { return r.stopped }
-
-// Stop ends the run for a reason of the caller's.
-func (r *Run) Stop(reason error) { r.stopped = reason }
 
 // Eval evaluates x. Data that is not there gives a [*MissingError].
 func (r *Run) Eval(x *Expr) (ref.Val, error) {
-	if err := r.Spend(1); err != nil {
+	if err := r.Spend(x.cost); err != nil {
 		return nil, err
 	}
 	value, _, err := x.program.Eval((*activation)(r))
@@ -47,20 +34,6 @@ func (r *Run) Eval(x *Expr) (ref.Val, error) {
 		return nil, r.diagnose(x, err)
 	}
 	return value, nil
-}
-
-// Spend charges for work done outside an expression, and returns [Run.Stopped].
-func (r *Run) Spend(cost int) error {
-	if r.stopped != nil {
-		return r.stopped
-	}
-	if cost > r.MaxCost-r.cost {
-		r.stopped = fmt.Errorf("evaluation costs more than the limit of %d", r.MaxCost)
-	} else if r.cost += cost; r.cost > r.nextCheck {
-		r.nextCheck = r.cost + checkInterval
-		r.stopped = context.Cause(r.Context)
-	}
-	return r.stopped
 }
 
 // Keep charges for a value that outlives the run.

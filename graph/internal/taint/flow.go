@@ -66,12 +66,12 @@ func (f *flow) compute(e ast.Expr, vars Variables) *Set {
 			if name, ok := stringLiteral(key); ok {
 				s = Union(s, Field(name, value))
 			} else {
-				s = Union(s, Union(Values(value), mixed(f.of(key, vars))))
+				s = Union(s, Union(Values(value), Mixed(f.of(key, vars))))
 			}
 		}
 	case ast.StructKind:
 		for _, field := range e.AsStruct().Fields() {
-			s = Union(s, mixed(f.of(field.AsStructField().Value(), vars)))
+			s = Union(s, Mixed(f.of(field.AsStructField().Value(), vars)))
 		}
 	case ast.CallKind:
 		return f.call(e.AsCall(), vars)
@@ -87,14 +87,6 @@ func shape(s *Set) *Set {
 		return s
 	}
 	return nil
-}
-
-// mixed is the set of something computed from all of a value.
-func mixed(s *Set) *Set {
-	if s == nil {
-		return nil
-	}
-	return Whole()
 }
 
 func stringLiteral(e ast.Expr) (string, bool) {
@@ -125,11 +117,11 @@ func (f *flow) call(call ast.CallExpr, vars Variables) *Set {
 		if name, ok := stringLiteral(call.Args()[1]); ok {
 			return args[0].Get(name)
 		}
-		return Union(args[0].anyChild(), mixed(args[1]))
+		return Union(args[0].anyChild(), Mixed(args[1]))
 	case operators.Conditional:
-		return Union(mixed(args[0]), all)
+		return Union(Mixed(args[0]), all)
 	case operators.In:
-		return mixed(Union(args[0], args[1].Item()))
+		return Mixed(Union(args[0], args[1].Item()))
 	case operators.Add, "dyn", "or", "orValue", "value", "optional.of", "merge", "deepMerge":
 		return all
 	case "first", "last":
@@ -140,7 +132,7 @@ func (f *flow) call(call ast.CallExpr, vars Variables) *Set {
 		f.handles = true // it may quote a malformed field
 		return shape(all)
 	}
-	return Whole()
+	return Mixed(all)
 }
 
 func (f *flow) loop(loop ast.ComprehensionExpr, vars Variables) *Set {

@@ -4,32 +4,43 @@ package taint
 import (
 	"maps"
 	"slices"
+
+	"github.com/bulkhead/bulkhead/internal/redact"
 )
 
 // Set describes the secret parts of a value. Nil means none. Sets are immutable.
 type Set struct {
+	origin redact.Origin // the strictest of its parts'
 	whole  bool
 	fields map[string]*Set
 	values *Set // under every key of a map, whose keys are public
 	items  *Set // in every item of a list
+
+	// If the map is a Secret's data, each value has its key as its origin, and values leaves the public ones out.
+	isData     bool
+	publicKeys []string
 }
 
 // Whole is the set of a value that is secret throughout.
-func Whole() *Set { return &Set{whole: true} }
+func Whole(origin redact.Origin) *Set { return &Set{origin: origin, whole: true} }
 
-// Secret is the set of a core Secret.
-func Secret() *Set {
-	data := Values(Whole())
-	copyOfData := Field("annotations", Field("kubectl.kubernetes.io/last-applied-configuration", Whole()))
-	return &Set{fields: map[string]*Set{"data": data, "stringData": data, "metadata": copyOfData}}
+// Secret is the set of a core Secret, which errors call by the given phrase.
+func Secret(phrase string, publicKeys []string) *Set {
+	origin := redact.Origin{Secret: phrase}
+	data := &Set{origin: origin, values: Whole(origin), isData: true, publicKeys: publicKeys}
+	copyOfData := Field("annotations", Field("kubectl.kubernetes.io/last-applied-configuration", Whole(origin)))
+	return &Set{origin: origin, fields: map[string]*Set{"data": data, "stringData": data, "metadata": copyOfData}}
 }
+
+// Origin names one source of the secret parts.
+func (s *Set) Origin() redact.Origin { return s.origin }
 
 // Field is the set of a map that has s under name.
 func Field(name string, s *Set) *Set {
 	if s == nil {
 		return nil
 	}
-	return &Set{fields: map[string]*Set{name: s}}
+	return &Set{origin: s.origin, fields: map[string]*Set{name: s}}
 }
 
 // Values is the set of a map that may have s under any key.
@@ -37,7 +48,7 @@ func Values(s *Set) *Set {
 	if s == nil {
 		return nil
 	}
-	return &Set{values: s}
+	return &Set{origin: s.origin, values: s}
 }
 
 // List is the set of a list that may have s at any index.
@@ -45,23 +56,45 @@ func List(s *Set) *Set {
 	if s == nil {
 		return nil
 	}
-	return &Set{items: s}
+	return &Set{origin: s.origin, items: s}
+}
+
+// Mixed is the set of something computed from all of a value.
+func Mixed(s *Set) *Set {
+	if s == nil || s.whole {
+		return s
+	}
+	return Whole(s.origin)
 }
 
 // Union covers both a and b.
 func Union(a, b *Set) *Set {
-	switch {
-	case a == b || b == nil || a.isWhole():
+	if a == b || b == nil {
 		return a
-	case a == nil || b.whole:
+	}
+	if a == nil {
 		return b
 	}
-	union := &Set{fields: map[string]*Set{}, values: Union(a.values, b.values), items: Union(a.items, b.items)}
+	origin := redact.Stricter(a.origin, b.origin)
+	if a.whole || b.whole {
+		return Whole(origin)
+	}
+	union := &Set{origin: origin, fields: map[string]*Set{}, values: Union(a.values, b.values), items: Union(a.items, b.items),
+		isData: (a.isData || a.values == nil) && (b.isData || b.values == nil)}
+	for _, key := range slices.Concat(a.publicKeys, b.publicKeys) {
+		if !a.coversKey(key) && !b.coversKey(key) && !slices.Contains(union.publicKeys, key) {
+			union.publicKeys = append(union.publicKeys, key)
+		}
+	}
 	maps.Copy(union.fields, a.fields)
 	for name, s := range b.fields {
 		union.fields[name] = Union(union.fields[name], s)
 	}
 	return union
+}
+
+func (s *Set) coversKey(key string) bool {
+	return s.values != nil && !slices.Contains(s.publicKeys, key)
 }
 
 func (s *Set) isWhole() bool { return s != nil && s.whole }
@@ -70,6 +103,12 @@ func (s *Set) isWhole() bool { return s != nil && s.whole }
 func (s *Set) Get(name string) *Set {
 	if s == nil || s.whole {
 		return s
+	}
+	switch {
+	case !s.coversKey(name):
+		return s.fields[name]
+	case s.isData:
+		return Union(s.fields[name], Whole(redact.Origin{Secret: s.values.origin.Secret, Key: name}))
 	}
 	return Union(s.fields[name], s.values)
 }
@@ -93,54 +132,12 @@ func (s *Set) anyChild() *Set {
 	return child
 }
 
-// Visit calls found for each secret part of a JSON value, in order. The path,
-// of keys and indexes, extends the given one and is only valid during the call.
-func (s *Set) Visit(value any, path []any, found func(path []any, value any)) {
-	if s == nil {
-		return
-	}
-	if s.whole {
-		found(path, value)
-		return
-	}
-	switch value := value.(type) {
-	case map[string]any:
-		for _, key := range slices.Sorted(maps.Keys(value)) {
-			s.Get(key).Visit(value[key], append(path, key), found)
-		}
-	case []any:
-		for i, item := range value {
-			s.items.Visit(item, append(path, i), found)
-		}
-	}
-}
-
-// Find returns the set of the strings in a JSON value that isSecret picks.
-func Find(value any, isSecret func(string) bool) *Set {
-	var found *Set
-	switch value := value.(type) {
-	case string:
-		if isSecret(value) {
-			return Whole()
-		}
-	case map[string]any:
-		for key, field := range value {
-			found = Union(found, Field(key, Find(field, isSecret)))
-		}
-	case []any:
-		for _, item := range value {
-			found = Union(found, List(Find(item, isSecret)))
-		}
-	}
-	return found
-}
-
 // Bounded returns s, or the whole if s has grown too intricate to follow
 // quickly, as it does when a value is nested in itself over and over.
 func Bounded(s *Set) *Set {
 	budget := 4096
 	if !s.fitsIn(&budget) {
-		return Whole()
+		return Mixed(s)
 	}
 	return s
 }

@@ -10,7 +10,6 @@ import (
 	"github.com/google/cel-go/common/types"
 
 	"github.com/bulkhead/bulkhead/graph/internal/lang"
-	"github.com/bulkhead/bulkhead/graph/internal/suggest"
 	"github.com/bulkhead/bulkhead/graph/internal/taint"
 	"github.com/bulkhead/bulkhead/schemas"
 )
@@ -19,8 +18,6 @@ import (
 type Scope interface {
 	lang.Scope
 	Secrets(name string) *taint.Set
-	// IsSecret reports whether the variable is a core Secret.
-	IsSecret(name string) bool
 }
 
 // Check compiles t's expressions, and checks that its result fits want. A nil want takes anything.
@@ -61,12 +58,12 @@ func (c Compiler) checkEntry(e entry, scope Scope, in *schemas.Schema) {
 		if x := e.key.Expr(); x != nil && !isScalar(x.Schema) {
 			c.Report(Problem{Path: e.key.Path, Message: "a key cannot be " + describe(x.Schema)})
 		}
-		if e.key.Secrets(scope.Secrets) != nil {
-			c.Report(Problem{Path: e.key.Path, Message: "a key cannot come from a Secret's data"})
+		if secret := e.key.Secrets(scope.Secrets); secret != nil {
+			c.Report(Problem{Path: e.key.Path, Message: secretKey(secret)})
 		}
 	} else if !known {
 		c.Report(Problem{Path: e.key.Path, Message: fmt.Sprintf("unknown field %q", key),
-			Suggestion: suggest.Nearest(key, maps.Keys(in.Fields))})
+			Suggestion: c.Env.Nearest(key, maps.Keys(in.Fields))})
 	}
 	c.Check(e.value, scope, want)
 }
@@ -89,8 +86,8 @@ func (c Compiler) checkText(t *Template, scope Scope) {
 			continue
 		}
 		var issues []lang.Issue
-		if p.expr, issues = c.Env.Check(p.parsed, scope); p.expr != nil {
-			issues = p.expr.StringsOfBase64(scope.IsSecret)
+		p.expr, issues = c.Env.Check(p.parsed, scope)
+		if p.expr != nil {
 			if !t.IsLone() && !isScalar(p.expr.Schema) {
 				issues = append(issues, lang.Issue{Message: notText(describe(p.expr.Schema))})
 			} else if !t.IsLone() && p.expr.Type.Kind() == types.NullTypeKind {
@@ -99,6 +96,10 @@ func (c Compiler) checkText(t *Template, scope Scope) {
 		}
 		c.reportIssues(t, p, issues)
 	}
+}
+
+func secretKey(secret *taint.Set) string {
+	return "a key cannot come from a Secret's data: " + secret.Origin().String()
 }
 
 const nullInText = "null cannot be part of a string"
@@ -112,8 +113,12 @@ func isScalar(s *schemas.Schema) bool {
 }
 
 func (c Compiler) checkFit(t *Template, got, want *schemas.Schema) bool {
-	problem := misfit(got, want, map[[2]*schemas.Schema]bool{})
-	if problem == "" {
+	if c.Env.Stopped() != nil {
+		return false
+	}
+	compared := map[[2]*schemas.Schema]bool{}
+	problem := misfit(got, want, compared)
+	if c.Env.Spend(len(compared)*valueCost) != nil || problem == "" {
 		return true
 	}
 	if want.Type == schemas.String && isScalar(got) {

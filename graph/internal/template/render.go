@@ -12,6 +12,7 @@ import (
 	"github.com/bulkhead/bulkhead/celconv"
 	"github.com/bulkhead/bulkhead/graph/internal/lang"
 	"github.com/bulkhead/bulkhead/graph/internal/taint"
+	"github.com/bulkhead/bulkhead/internal/redact"
 )
 
 // What the parts of a template cost, in the units of [lang.Run].
@@ -32,7 +33,7 @@ type Renderer struct {
 	Secrets taint.Variables
 
 	// OnSecret, if set, is told where in a result each secret lands. The path is only valid during the call.
-	OnSecret func(path []any, value any)
+	OnSecret func(path []any, value any, origin redact.Origin)
 
 	path []any // of the value being rendered, kept for OnSecret
 	err  error
@@ -133,11 +134,25 @@ func (r *Renderer) eval(t *Template, x *lang.Expr) ref.Val {
 }
 
 func (r *Renderer) convert(t *Template, x *lang.Expr, value ref.Val) (any, bool) {
+	before := r.Converter.Used()
 	native, err := r.Converter.ToNative(value)
+	if err == nil {
+		err = r.Hold(r.Converter.Used() - before)
+	}
 	if err != nil {
 		r.failIn(t, x, err)
 	}
 	return native, err == nil
+}
+
+// count adds text that no expression gave to the size of the results, and reports whether it fits.
+func (r *Renderer) count(t *Template, text string) bool {
+	r.Stop(r.Converter.Use(len(text)))
+	err := r.Hold(len(text))
+	if err != nil {
+		r.Fail(t, err)
+	}
+	return err == nil
 }
 
 // Render returns t's result, which the caller owns. It is not present if it is omitted.
@@ -163,7 +178,8 @@ func (r *Renderer) Render(t *Template) (result any, present bool) {
 		}
 		return items, true
 	}
-	return t.scalar, true
+	text, _ := t.scalar.(string)
+	return t.scalar, r.count(t, text)
 }
 
 func renderBelow[Step string | int](r *Renderer, step Step, t *Template) (result any, present bool) {
@@ -179,14 +195,18 @@ func renderBelow[Step string | int](r *Renderer, step Step, t *Template) (result
 func (r *Renderer) renderMap(t *Template) map[string]any {
 	if err := r.Spend(mapCost); err != nil {
 		r.Fail(t, err)
+		return nil
 	}
 	fields := make(map[string]any, len(t.entries))
 	for _, e := range t.entries {
 		key, present := e.key.Literal()
+		if present {
+			present = r.count(t, key)
+		} else {
+			key, present = r.renderKey(e.key)
+		}
 		if !present {
-			if key, present = r.renderKey(e.key); !present {
-				continue
-			}
+			continue
 		}
 		value, present := renderBelow(r, key, e.value)
 		if !present {
@@ -201,8 +221,8 @@ func (r *Renderer) renderMap(t *Template) map[string]any {
 }
 
 func (r *Renderer) renderKey(t *Template) (string, bool) {
-	if t.Secrets(r.Secrets) != nil {
-		r.Fail(t, errors.New("a key cannot come from a Secret's data"))
+	if secret := t.Secrets(r.Secrets); secret != nil {
+		r.Fail(t, errors.New(secretKey(secret)))
 		return "", false
 	}
 	value, present := r.Render(t)
@@ -239,8 +259,7 @@ func (r *Renderer) renderText(t *Template, known ref.Val) (string, bool) {
 			var ok bool
 			piece, ok = r.renderPiece(t, p.expr, known)
 			complete = complete && ok
-		} else if err := r.Spend(len(piece) / bytesPerUnit); err != nil {
-			r.Fail(t, err)
+		} else if !r.count(t, piece) {
 			return "", false
 		}
 		text.WriteString(piece)
@@ -265,8 +284,10 @@ func (r *Renderer) renderPiece(t *Template, x *lang.Expr, value ref.Val) (string
 	piece, err := spell(native)
 	if err != nil {
 		r.Fail(t, fmt.Errorf("%s: %w", Quote(x), err))
+		return "", false
 	}
-	return piece, err == nil
+	_, isCounted := native.(string)
+	return piece, isCounted || r.count(t, piece)
 }
 
 func spell(value any) (string, error) {

@@ -91,6 +91,9 @@ func (c Compiler) parseString(t *Template, s string) {
 	if !strings.Contains(s, "${") {
 		return
 	}
+	if c.Env.Spend(len(s)/bytesPerUnit) != nil {
+		return
+	}
 	parts, err := scan.Split(s)
 	if err != nil {
 		position := utf8.RuneCountInString(s[:err.Offset]) + 1
@@ -205,11 +208,11 @@ func (t *Template) Secrets(vars taint.Variables) *taint.Set {
 		if p.expr == nil {
 			continue
 		}
-		if result, _ := p.expr.Secrets(vars); t.IsLone() {
+		result, _ := p.expr.Secrets(vars)
+		if t.IsLone() {
 			return result
-		} else if result != nil {
-			return taint.Whole()
 		}
+		set = taint.Union(set, taint.Mixed(result))
 	}
 	for _, e := range t.entries {
 		value := e.value.Secrets(vars)
