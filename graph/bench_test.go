@@ -57,7 +57,7 @@ func BenchmarkScale(b *testing.B) {
 func BenchmarkRefusal(b *testing.B) {
 	for name, source := range runaways() {
 		b.Run(name, func(b *testing.B) {
-			g := compile(b, graph.Options{}, widget("w", source))
+			g := compile(b, withPage(), widget("w", source))
 			b.ReportAllocs()
 			for b.Loop() {
 				wantStates(b, g.Walk(b.Context(), nil, nil, graph.WalkOptions{}), states{"w": graph.Failed})

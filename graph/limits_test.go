@@ -47,14 +47,24 @@ func runaways() map[string]string {
 		"long URL":             doubled("'a'", "v + v", 20, "cel.bind(u, url('/ ' + v), lists.range(100000).all(i, u.getEscapedPath() != ''))"),
 		"long key":             doubled("'a'", "v + v", 20, "lists.range(100000).all(i, size({v: i}) == 1)"),
 		"long index":           doubled("'a'", "v + v", 20, "cel.bind(m, {v: true}, lists.range(100000).all(i, m[v]))"),
+		"tree as a key":        doubled("[1]", "[v, v]", 40, "{1: 1}[dyn(v)]"),
+		"tree as a key twice":  doubled("[1]", "[v, v]", 40, "[1, 2].transformMapEntry(i, x, {v: 1})"),
+		"tree as an optional":  doubled("[1]", "[v, v]", 40, "[?dyn(v)]"),
+		"large results":        "${size(lists.range(100000).map(i, page()))}",
 		"time zones":           "${lists.range(100000).all(i, timestamp(i).getHours('No/Where') > 0 || true)}",
 	}
+}
+
+// withPage adds a function that makes much from nothing.
+func withPage() graph.Options {
+	return graph.Options{CEL: []cel.EnvOption{cel.Function("page", cel.Overload("page", nil, cel.StringType,
+		cel.FunctionBinding(func(...ref.Val) ref.Val { return types.String(strings.Repeat("a", 4096)) })))}}
 }
 
 func TestRunawayFailsItsNodeInLittleMemory(t *testing.T) {
 	for name, source := range runaways() {
 		t.Run(name, func(t *testing.T) {
-			g := compile(t, graph.Options{}, widget("bad", source), widget("good", "${1}"))
+			g := compile(t, withPage(), widget("bad", source), widget("good", "${1}"))
 			var result *graph.Result
 			wantAllocatedUnder(t, 100, func() { result = g.Walk(t.Context(), nil, nil, graph.WalkOptions{}) })
 			wantStates(t, result, states{"bad": graph.Failed, "good": graph.Ready})
@@ -111,6 +121,36 @@ func TestEachLimitIsAnOption(t *testing.T) {
 		wantError(t, compile(t, graph.Options{Limits: limits}, grid).Walk(t.Context(), nil, nil, graph.WalkOptions{}).Node("c").Err, want)
 	}
 	wantStates(t, compile(t, graph.Options{Limits: graph.Limits{Items: 4}}, grid).Walk(t.Context(), nil, nil, graph.WalkOptions{}), states{"c": graph.Ready})
+}
+
+func TestAWalkAndACompileHaveLimitsOfTheirOwn(t *testing.T) {
+	_, err := graph.Compile(t.Context(), chain(100), graph.Options{Limits: graph.Limits{CompileCost: 1000}})
+	wantError(t, err, "compiling costs more than the limit of 1000")
+
+	var parts []graph.Spec
+	for i := range 10 {
+		parts = append(parts, widget(fmt.Sprint("n", i), strings.Repeat("a", 100_000)))
+	}
+	g := compile(t, graph.Options{Limits: graph.Limits{WalkCost: 100_000}}, parts...)
+	result := g.Walk(t.Context(), nil, nil, graph.WalkOptions{Concurrency: 1})
+	wantEqual(t, result.Node("n0").State, graph.Ready)
+	wantError(t, result.Node("n9").Err, "together cost more than the limit of 100000")
+}
+
+func TestOrdinaryWorkStaysWithinTheLimits(t *testing.T) {
+	for _, source := range []string{
+		`lists.range(10000).all(i, ("web-" + string(i)).matches("^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$"))`,
+		`lists.range(10000).all(i, quantity(string(i) + "Mi").isLessThan(quantity("1e18")))`,
+		`lists.range(10000).all(i, timestamp(i).getHours("America/New_York") >= 0)`,
+		`size(lists.range(10000).map(i, "key%d=value".format([i])).sort().join("\n").findAll(r"(?m)^\w+")) == 10000`,
+		`size(lists.range(10000).transformMapEntry(i, v, {string(i): v}).map(k, k)) == 10000`,
+		`size(lists.range(2000).distinct()) == 2000`,
+		`cel.bind(a, true, size(` + strings.Repeat("(a ? [1] : []) + ", 40) + `[]) == 40)`,
+	} {
+		result := walk(t, "{}", nil, widget("w", "${"+source+"}"))
+		wantStates(t, result, states{"w": graph.Ready})
+		wantEqual(t, result.Object("w").Object["spec"], fields{"v": true})
+	}
 }
 
 func TestEndedContextInterruptsALoop(t *testing.T) {

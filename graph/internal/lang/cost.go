@@ -23,7 +23,7 @@ const (
 	// Comparing is this much cheaper than copying.
 	scanDiscount = 16
 	// A parser's error quotes its input, in escapes and more than once.
-	quotingFactor   = 4
+	quotingFactor   = 8
 	timeZoneCost    = 500    // it is read from a file each time
 	unknownZoneCost = 20_000 // it is looked for in an archive too
 
@@ -85,10 +85,14 @@ func priceOf(function string) price {
 		return quantityPrice
 	case "semver", "isSemver":
 		return func(_ *Run, args []ref.Val) int {
-			return shallow(args[0]) + strings.Count(text(args[0]), ".")*listCost
+			return shallow(args[0])*quotingFactor + strings.Count(text(args[0]), ".")*listCost
 		}
-	case "url", "isURL", "ip", "isIP", "ip.isCanonical", "cidr", "isCIDR", "containsIP", "containsCIDR", "strings.quote":
-		return pair(func(r *Run, a, b ref.Val) int { return (r.weigh(a) + r.weigh(b)) * quotingFactor })
+	case "url", "isURL", "ip", "isIP", "ip.isCanonical", "cidr", "isCIDR", "strings.quote", "timestamp", "duration":
+		return func(r *Run, args []ref.Val) int { return r.weigh(args[0]) * quotingFactor }
+	case "containsIP", "containsCIDR":
+		return pair(func(r *Run, _, address ref.Val) int { return r.weigh(address) * quotingFactor })
+	case "json.marshal", "json.encode":
+		return func(r *Run, args []ref.Val) int { return r.weighAsJSON(args[0]) }
 	case "getFullYear", "getMonth", "getDayOfYear", "getDayOfMonth", "getDate", "getDayOfWeek", "getHours", "getMinutes", "getSeconds", "getMilliseconds":
 		return pair(zonePrice)
 	case "split":

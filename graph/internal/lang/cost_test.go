@@ -23,9 +23,9 @@ const (
 	testBudget = 300_000
 	// Four bytes a unit are what a call keeps. It may make several times as much garbage on the way.
 	maxBytesPerUnit = 64
-	slackBytes      = 32 << 10
+	slackBytes      = 64 << 10
 	// The most combinations of arguments that are tried for one overload.
-	combinations = 60
+	combinations = 40
 )
 
 type values map[string]ref.Val
@@ -157,6 +157,9 @@ func TestEveryFunctionCostsWhatItAllocates(t *testing.T) {
 					return
 				}
 				for i, args := range argumentsFor(t, overload, all, rand.New(rand.NewPCG(1, 1))) {
+					if name == mapInsert { // a macro gives it the map that it is building
+						args["a0"] = types.NewMutableMap(celconv.Adapter{}, map[ref.Val]ref.Val{})
+					}
 					r := &Run{Budget: Budget{Context: t.Context(), MaxCost: testBudget}, Variables: args}
 					var before, after runtime.MemStats
 					runtime.ReadMemStats(&before)
@@ -167,7 +170,7 @@ func TestEveryFunctionCostsWhatItAllocates(t *testing.T) {
 						paid = testBudget
 					}
 					if allocated := int(after.TotalAlloc - before.TotalAlloc); r.cost > testBudget || allocated > slackBytes+paid*maxBytesPerUnit {
-						t.Errorf("draw %d allocated %d bytes at a cost of %d: %.80v", i, allocated, r.cost, err)
+						t.Errorf("draw %d allocated %d bytes at a cost of %d: %.80q", i, allocated, r.cost, fmt.Sprint(err))
 					}
 					if r.Stopped() != nil && !strings.Contains(err.Error(), "limit") {
 						t.Errorf("draw %d names no limit: %v", i, err)

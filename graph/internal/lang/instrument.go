@@ -44,9 +44,15 @@ func instrument(checked *ast.AST) (*ast.AST, probes) {
 		case ast.MapKind:
 			for _, entry := range x.AsMap().Entries() {
 				in.key(entry.AsMapEntry().Key())
+				if entry.AsMapEntry().IsOptional() {
+					in.plant(entry.AsMapEntry().Value(), weighUnlessOptional)
+				}
 			}
 			in.plant(x, fixedCost(mapCost+len(x.AsMap().Entries())*itemCost))
 		case ast.ListKind:
+			for _, i := range x.AsList().OptionalIndices() {
+				in.plant(x.AsList().Elements()[i], weighUnlessOptional)
+			}
 			in.plant(x, fixedCost(listCost+len(x.AsList().Elements())*itemCost))
 		case ast.StructKind:
 			for _, field := range children(x) {

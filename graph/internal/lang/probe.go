@@ -22,7 +22,11 @@ func fixedCost(cost int) probe {
 }
 
 func weighKey(r *Run, key ref.Val) ref.Val {
-	r.spend(hashing(key))
+	if _, isText := key.(types.String); isText {
+		r.spend(2 * hashing(key))
+	} else {
+		r.spend(r.weighByLevel(key)) // an error prints it
+	}
 	return key
 }
 
@@ -30,6 +34,14 @@ func weighKey(r *Run, key ref.Val) ref.Val {
 func weighEntries(r *Run, entries ref.Val) ref.Val {
 	r.spend(shallow(entries) + ordering(entries))
 	return entries
+}
+
+// weighUnlessOptional charges for the error of [?value], which prints the value.
+func weighUnlessOptional(r *Run, value ref.Val) ref.Val {
+	if _, isOptional := value.(*types.Optional); !isOptional {
+		r.spend(r.weighByLevel(value))
+	}
+	return value
 }
 
 // weighField charges for a value that becomes a protobuf message, which has several objects for each part.

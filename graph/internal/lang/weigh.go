@@ -83,7 +83,29 @@ func (r *Run) weighByLevel(value any) int {
 	return s.total * max(1, s.depth-1)
 }
 
-type scale struct{ total, limit, depth int }
+// weighAsJSON is [Run.weigh] with the six bytes that JSON takes to escape a character.
+func (r *Run) weighAsJSON(value any) int {
+	s := scale{limit: r.left(), escapes: true}
+	s.add(value, 0)
+	return s.total
+}
+
+type scale struct {
+	total, limit, depth int
+	escapes             bool
+}
+
+func (s *scale) addText(text string) {
+	s.total += len(text) / bytesPerUnit
+	if !s.escapes || s.total > s.limit {
+		return
+	}
+	for _, c := range []byte(text) {
+		if c < ' ' && c != '\n' || c == '<' || c == '>' || c == '&' {
+			s.total += 2
+		}
+	}
+}
 
 func (s *scale) add(value any, depth int) {
 	s.total, s.depth = s.total+1, max(s.depth, depth)
@@ -93,9 +115,11 @@ func (s *scale) add(value any, depth int) {
 	switch v := value.(type) {
 	case types.Int, types.Bool, types.Null, types.Timestamp, types.Duration, *types.Err:
 	case string:
-		s.total += len(v) / bytesPerUnit
-	case types.String, types.Bytes:
-		s.total += shallow(v.(ref.Val))
+		s.addText(v)
+	case types.String:
+		s.addText(string(v))
+	case types.Bytes:
+		s.total += shallow(v)
 	case float64:
 		s.total += extraDigits(v) / bytesPerUnit
 	case types.Double:
@@ -106,7 +130,8 @@ func (s *scale) add(value any, depth int) {
 		}
 	case map[string]any:
 		for key, field := range v {
-			s.total += itemCost + len(key)/bytesPerUnit
+			s.total += itemCost
+			s.addText(key)
 			s.add(field, depth+1)
 		}
 	case []any:

@@ -38,7 +38,8 @@ func Compile(ctx context.Context, spec Spec, source schemas.Source) (*Compiled, 
 	asked := &lenientSource{source: source, own: schemas.Kind{
 		GroupVersionKind: spec.Schema.kind(), Resource: c.CRD.Spec.Names.Plural, Scope: schemas.Scope(c.CRD.Spec.Scope), StatusSubresource: true,
 	}}
-	opts := graph.Options{Schemas: asked, Parent: spec.Schema.kind(), CEL: slices.Concat(functions.Options(), conditions.Options())}
+	opts := graph.Options{Schemas: asked, Parent: spec.Schema.kind(), DecodeSecretData: true,
+		CEL: slices.Concat(functions.Options(), conditions.Options())}
 	if schemaErr == nil { // else the graph is still checked, with an untyped parent
 		opts.ParentSchema, schemaErr = schemaOf(ctx, c.CRD, spec.Schema)
 	}

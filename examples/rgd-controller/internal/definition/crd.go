@@ -2,7 +2,6 @@ package definition
 
 import (
 	"cmp"
-	"slices"
 	"strings"
 
 	apiext "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
@@ -70,29 +69,28 @@ func statusSchema(outputs []graph.OutputInfo) apiext.JSONSchemaProps {
 			}
 			fields = fields[name].Properties
 		}
-		fields[output.Path[last]] = openAPI(output.Schema, nil)
+		fields[output.Path[last]] = openAPI(output.Schema)
 	}
 	return status
 }
 
-// openAPI spells out an inferred type. Where it recurs, any value is allowed.
-func openAPI(s *schemas.Schema, within []*schemas.Schema) apiext.JSONSchemaProps {
-	if s == nil || s.Type == schemas.Any || s.Type == "" || slices.Contains(within, s) {
+// openAPI spells out an inferred type, which the graph has cut where it recurs.
+func openAPI(s *schemas.Schema) apiext.JSONSchemaProps {
+	if s == nil || s.Type == schemas.Any || s.Type == "" {
 		return apiext.JSONSchemaProps{XPreserveUnknownFields: new(true), Nullable: true}
 	}
-	within = append(within, s)
 	out := apiext.JSONSchemaProps{Type: string(s.Type)}
 	switch s.Type {
 	case schemas.IntOrString:
 		out = apiext.JSONSchemaProps{XIntOrString: true}
 	case schemas.List:
-		out = listOf(openAPI(s.Elem, within))
+		out = listOf(openAPI(s.Elem))
 	case schemas.Map:
-		out.Type, out.AdditionalProperties = "object", &apiext.JSONSchemaPropsOrBool{Allows: true, Schema: new(openAPI(s.Elem, within))}
+		out.Type, out.AdditionalProperties = "object", &apiext.JSONSchemaPropsOrBool{Allows: true, Schema: new(openAPI(s.Elem))}
 	case schemas.Object:
 		out.Properties = properties{}
 		for name, field := range s.Fields {
-			out.Properties[name] = openAPI(field, within)
+			out.Properties[name] = openAPI(field)
 		}
 		if s.Open {
 			out.XPreserveUnknownFields = new(true)

@@ -210,3 +210,24 @@ func TestCRDKeepsItsRecordAndOthersLabels(t *testing.T) {
 		t.Errorf("it would be written again: %v", err)
 	}
 }
+
+func TestStatusOfASelfContainingOrDoubledTypeFitsACRD(t *testing.T) {
+	resources := "{id: v0, externalRef: {apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, metadata: {name: a}}}"
+	for i := range 30 {
+		resources += fmt.Sprintf(`, {id: v%d, value: {a: "${v%d}", b: "${v%d}"}}`, i+1, i, i)
+	}
+	spec, err := definition.SpecOf(object(t, `spec: {resources: [`+resources+`],
+  schema: {kind: A, apiVersion: v1, status: {doubled: "${v30}", versions: "${v0.spec.versions}"}}}`))
+	if err != nil {
+		t.Fatal(err)
+	}
+	c, _, err := definition.Compile(t.Context(), spec, schemas.Builtin())
+	if err != nil {
+		t.Fatal(err)
+	}
+	version := c.CRD.Spec.Versions[0].Schema.OpenAPIV3Schema.Properties["status"].Properties["versions"].Items.Schema
+	recurring := version.Properties["schema"].Properties["openAPIV3Schema"].Properties["not"]
+	if size := c.CRD.Size(); size > 500_000 || version.Properties["name"].Type != "string" || recurring.XPreserveUnknownFields == nil {
+		t.Errorf("the CRD has %d bytes, and where its type recurs %.200v", size, recurring.String())
+	}
+}

@@ -14,7 +14,7 @@ import (
 	"github.com/bulkhead/bulkhead/celconv"
 )
 
-// maxSeededLength is a limit of its own, since a graph's budget charges for arguments and not for results.
+// maxSeededLength is a limit of its own, since a graph's budget charges for a result only once it is made.
 const maxSeededLength = 4096
 
 // Options declares random.* and lists.*AtIndex.
