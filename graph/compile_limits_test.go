@@ -69,6 +69,13 @@ func TestTypesDoNotGrowWithinAnExpression(t *testing.T) {
 	}
 }
 
+func TestManyMistakesInOneExpressionAreExplainedTogether(t *testing.T) {
+	wantAllocatedUnder(t, 100, func() {
+		_, err := graph.Compile(t.Context(), widget("w", "${["+strings.Repeat("schema.metadata.nane,", 2000)+"]}"), graph.Options{})
+		wantError(t, err, "did you mean name?")
+	})
+}
+
 func TestEndedContextInterruptsCompile(t *testing.T) {
 	ctx, cancel := context.WithCancel(t.Context())
 	parsed := 0

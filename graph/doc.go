@@ -30,4 +30,5 @@
 // children. Where it lands is reported in [Child.SecretPaths]. It may not reach
 // an output, a name or a key, and no error text holds it. What a Go function
 // does cannot be followed, so there the values are recognised, plain or in base64.
+// [PublicKeys] exempts keys that hold nothing secret.
 package graph

@@ -3,17 +3,15 @@ package lang
 import (
 	"fmt"
 	"iter"
-	"maps"
-	"regexp"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/google/cel-go/cel"
 	"github.com/google/cel-go/common/ast"
 	"github.com/google/cel-go/common/types"
 	"github.com/google/cel-go/interpreter"
 
-	"github.com/bulkhead/bulkhead/graph/internal/suggest"
 	"github.com/bulkhead/bulkhead/graph/internal/taint"
 	"github.com/bulkhead/bulkhead/schemas"
 )
@@ -72,8 +70,9 @@ func (e *Env) Check(p *Parsed, scope Scope) (*Expr, []Issue) {
 		env, tree, errs = e.check(p, scope, loose)
 	}
 	var issues []Issue
+	lacking := sync.OnceValue(func() map[string][]*schemas.Schema { return e.findMisses(p, scope, typed) })
 	for _, err := range errs {
-		issues = append(issues, e.explain(err, p, scope, typed))
+		issues = append(issues, e.explain(err, p, scope, lacking))
 	}
 	if tree != nil {
 		issues = e.admit(tree, scope)
@@ -128,60 +127,4 @@ func (e *Env) check(p *Parsed, scope Scope, variables []cel.EnvOption) (*cel.Env
 	}
 	checked, issues := env.Check(tree)
 	return env, checked, issues.Errors()
-}
-
-var (
-	mapOperation = regexp.MustCompile(`cannot be range|overload for '(_\?_:_|_\[\??_\]|_[=!]=_|@in|size|merge|or|orValue)'|'_\+_' applied to '\(list.*, list`)
-	undeclared   = regexp.MustCompile(`^undeclared reference to '(.*?)'`)
-	undefined    = regexp.MustCompile(`^undefined field '(.*)'`)
-)
-
-// usesObjectAsMap recognises `cond ? a.spec : {}` and the like. CEL's checker
-// keeps objects and maps apart, but at run time they are the same.
-func usesObjectAsMap(message string) bool {
-	return strings.Contains(message, objectPrefix) && mapOperation.MatchString(message)
-}
-
-func (e *Env) explain(err *cel.Error, p *Parsed, scope Scope, variables []cel.EnvOption) Issue {
-	issue := Issue{Offset: offsetOf(p.Source, err), Message: err.Message}
-	if match := undeclared.FindStringSubmatch(err.Message); match != nil {
-		name := match[1]
-		if slices.Contains(p.Free, name) {
-			issue.Message = fmt.Sprintf("unknown name %q%s", name, escapeHint(p.Source))
-			issue.Suggestion = e.Nearest(name, scope.Names())
-		} else {
-			issue.Message = fmt.Sprintf("unknown function %q", name)
-			issue.Suggestion = e.Nearest(name, e.functionNames)
-		}
-	} else if match := undefined.FindStringSubmatch(err.Message); match != nil {
-		issue.Message = fmt.Sprintf("unknown field %q", match[1])
-		// The checker's error does not say whose field it is, so watch it check again.
-		e.types.onMiss = func(s *schemas.Schema, field string) {
-			if field == match[1] && issue.Suggestion == "" {
-				issue.Suggestion = e.Nearest(field, maps.Keys(s.Fields))
-			}
-		}
-		e.check(p, scope, variables)
-		e.types.onMiss = nil
-	}
-	return issue
-}
-
-// Nearest is [suggest.Nearest], on the budget.
-func (e *Env) Nearest(name string, candidates iter.Seq[string]) string {
-	return suggest.Nearest(name, func(yield func(string) bool) {
-		for candidate := range candidates {
-			if e.Spend(1+len(name)) != nil || !yield(candidate) {
-				return
-			}
-		}
-	})
-}
-
-func (e *Env) functionNames(yield func(string) bool) {
-	for name := range e.cel.Functions() {
-		if !yield(name[strings.LastIndex(name, ".")+1:]) {
-			return
-		}
-	}
 }

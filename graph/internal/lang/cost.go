@@ -81,6 +81,10 @@ func priceOf(function string) price {
 		return pair(func(r *Run, in, wanted ref.Val) int {
 			return r.weigh(in) + shallow(wanted) + len(text(in))*len(text(wanted))/scanDiscount
 		})
+	case "double": // rounding some numbers takes long arithmetic
+		return func(_ *Run, args []ref.Val) int {
+			return min(len(text(args[0])), maxPrecision)*itemCost + shallow(args[0])
+		}
 	case "quantity", "isQuantity":
 		return quantityPrice
 	case "semver", "isSemver":
