@@ -78,14 +78,14 @@ func Compile(ctx context.Context, spec Spec, opts Options) (*Graph, error) {
 
 	for _, n := range spec.nodes {
 		declared := &node{nodeSpec: n, index: len(c.nodes)}
-		c.unlessStopped(c.at(declared), func() { c.declare(declared) })
+		c.unlessStopped(c.at(declared), nil, func() { c.declare(declared) })
 	}
-	c.unlessStopped(place{problems: &c.problems}, func() {
+	c.unlessStopped(place{problems: &c.problems}, nil, func() {
 		c.link()
 		c.declareParent()
 	})
 	for _, n := range c.nodes {
-		c.unlessStopped(c.at(n), func() { c.check(n) })
+		c.unlessStopped(c.at(n), nil, func() { c.check(n) })
 	}
 	c.checkIdentities()
 	c.compileOutputs(spec.outputs)
@@ -105,14 +105,14 @@ func Compile(ctx context.Context, spec Spec, opts Options) (*Graph, error) {
 }
 
 // unlessStopped does a piece of work, and reports a limit at the place where it is passed.
-func (c *compiler) unlessStopped(at place, work func()) {
+func (c *compiler) unlessStopped(at place, path []any, work func()) {
 	c.env.Stop(context.Cause(c.ctx))
 	if c.env.Stopped() != nil {
 		return
 	}
 	work()
 	if err := c.env.Stopped(); err != nil {
-		at.addf(nil, "%v", err)
+		at.addf(path, "%v", err)
 	}
 }
 

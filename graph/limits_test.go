@@ -126,6 +126,8 @@ func TestEachLimitIsAnOption(t *testing.T) {
 func TestAWalkAndACompileHaveLimitsOfTheirOwn(t *testing.T) {
 	_, err := graph.Compile(t.Context(), chain(100), graph.Options{Limits: graph.Limits{CompileCost: 1000}})
 	wantError(t, err, "compiling costs more than the limit of 1000")
+	_, err = graph.Compile(t.Context(), parse(t, "labels: {a: '${1}'}"), graph.Options{Limits: graph.Limits{CompileCost: 10}})
+	wantError(t, err, "graph.yaml:1: metadata.labels.a: compiling costs more")
 
 	var parts []graph.Spec
 	for i := range 10 {

@@ -44,7 +44,7 @@ func (c *compiler) compileOutputs(specs []outputSpec) {
 		out := &output{outputSpec: spec}
 		c.hasFuncs = c.hasFuncs || spec.compute != nil
 		if spec.compute == nil {
-			c.unlessStopped(at, func() { c.checkOutput(out, at) })
+			c.unlessStopped(at, path, func() { c.checkOutput(out, at) })
 		}
 		c.outputs = append(c.outputs, out)
 	}

@@ -8,7 +8,6 @@ import (
 	"cmp"
 	"encoding/base64"
 	"fmt"
-	"maps"
 	"regexp"
 	"slices"
 	"strings"
@@ -111,7 +110,7 @@ func IsSecret(object map[string]any) bool {
 // spelled gives the longest first, so that a secret which contains another goes whole.
 func (v *Values) spelled() []spelling {
 	if v.spellings == nil {
-		for s := range maps.Keys(v.added) {
+		for s := range v.added {
 			v.spellings = append(v.spellings, s.spellings()...)
 		}
 		slices.SortFunc(v.spellings, func(a, b spelling) int { return cmp.Or(len(b.text)-len(a.text), cmp.Compare(a.text, b.text)) })

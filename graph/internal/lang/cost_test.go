@@ -109,7 +109,7 @@ func planCall(t *testing.T, function string, overload *decls.OverloadDecl) *Expr
 	tree.NativeRep().Expr().SetKindCase(call)
 	checked, issues := env.Check(tree)
 	if issues.Err() != nil {
-		if overload.ID() == "in_list" || overload.ID() == "in_map" || function == operators.OldNotStrictlyFalse {
+		if slices.Contains([]string{"in", "_in_", "__not_strictly_false__"}, function) {
 			return nil // old spellings, which the checker does not offer
 		}
 		t.Fatal(issues.Err())

@@ -1,7 +1,6 @@
 package taint
 
 import (
-	"maps"
 	"slices"
 
 	"github.com/bulkhead/bulkhead/internal/redact"
@@ -19,7 +18,14 @@ func (s *Set) Visit(value any, path []any, found func(path []any, value any, ori
 	}
 	switch value := value.(type) {
 	case map[string]any:
-		for _, key := range slices.Sorted(maps.Keys(value)) {
+		keys := make([]string, 0, len(value))
+		for key := range value {
+			if s.fields[key] != nil || s.coversKey(key) {
+				keys = append(keys, key)
+			}
+		}
+		slices.Sort(keys)
+		for _, key := range keys {
 			s.Get(key).Visit(value[key], append(path, key), found)
 		}
 	case []any:
