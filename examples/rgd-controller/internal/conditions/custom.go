@@ -21,6 +21,12 @@ const (
 	openReady    = "${cel.bind(" + Namespace + ", true,  "
 )
 
+// The list is parsed before the graph is compiled, and so outside the graph's limits.
+const (
+	maxEntries = 500
+	maxBytes   = 256 << 10
+)
+
 // Custom is a definition's own list of conditions. The zero value is no list.
 type Custom struct {
 	sources       []string
@@ -37,6 +43,9 @@ func Parse(status map[string]any) (Custom, error) {
 	entries, isList := status[listKey].([]any)
 	if !isList && status[listKey] != nil {
 		return custom, errors.New("status.conditions: expected a list of expressions")
+	}
+	if len(entries) > maxEntries || len(fmt.Sprint(entries...)) > maxBytes {
+		return custom, fmt.Errorf("status.conditions: the limit is %d entries and %d KiB", maxEntries, maxBytes>>10)
 	}
 	var problems []error
 	declaredBy := map[string]int{}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 
@@ -86,6 +87,7 @@ func TestMistakes(t *testing.T) {
 		`status: {conditions: "${[]}"}`:                               "status.conditions: expected a list",
 		`status: {conditions: [Ready]}`:                               "status.conditions[0]: expected one expression",
 		`status: {b: "${runtime.condition(schema, 'Ready')}"}`:        `unknown name "runtime"`,
+		condition(slices.Repeat([]string{"[]"}, 501)...):              "the limit is 500 entries",
 		condition(synced, synced):                                     `status.conditions[1]: entry 0 has the type "Synced" too`,
 		condition("runtime.newCondition({type: 'A'})"):                "a type and a status",
 		condition("runtime.newCondition(web)"):                        "a type and a status",
