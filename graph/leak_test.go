@@ -16,7 +16,7 @@ const appSecret = "{apiVersion: v1, kind: Secret, metadata: {name: orders-app}}"
 func clusterWithAppSecret(t *testing.T) graph.Offline {
 	secret, data := objectOf(t, appSecret), fields{}
 	for key, value := range map[string]string{"user": "postgres", "dbname": "orders", "shard": "0", "owner": "shop", "password": "dragon",
-		"pin": "x7", "uri": "amqp://guest:kiwi@queue/main", "token": "p@ss w0rd!"} {
+		"pin": "x7", "code": "4711", "uri": "amqp://guest:kiwi@queue/main", "token": "p@ss w0rd!"} {
 		data[key] = base64.StdEncoding.EncodeToString([]byte(value))
 	}
 	secret.Object["data"] = data
@@ -55,13 +55,17 @@ func TestOrdinaryWordsPassAndLeaksDoNot(t *testing.T) {
 	}
 	asKey := walk(t, "{}", clusterWithAppSecret(t), nodes, returnsAfterReading("sec", map[string]int{"dragon": 1}))
 	wantError(t, asKey.Outputs[0].Err, `key "password"`)
+	asNumber := walk(t, "{}", clusterWithAppSecret(t), nodes, returnsAfterReading("sec", 4711))
+	wantError(t, asNumber.Outputs[0].Err, `key "code"`)
 }
 
 func TestAWordStaysOrdinaryThroughOtherNodes(t *testing.T) {
 	nodes := graph.Build(graph.Reference("sec", appSecret),
 		widget("user", "${string(base64.decode(sec.data.user))}"),
+		widget("hasPassword", "${sec.data.password != ''}"),
 		widget("dsn", "${string(base64.decode(sec.data.user))}/${string(base64.decode(sec.data.password))}"))
 	wantEqual(t, walk(t, "{}", clusterWithAppSecret(t), nodes, returnsAfterReading("user", "postgres:16")).Outputs[0].Value, "postgres:16")
+	wantEqual(t, walk(t, "{}", clusterWithAppSecret(t), nodes, returnsAfterReading("hasPassword", "true")).Outputs[0].Value, "true")
 	wantError(t, walk(t, "{}", clusterWithAppSecret(t), nodes, returnsAfterReading("dsn", "postgres/dragon")).Outputs[0].Err,
 		`key "password" of Secret orders-app`)
 

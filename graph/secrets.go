@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strconv"
 
 	"github.com/bulkhead/bulkhead/graph/internal/lang"
 	"github.com/bulkhead/bulkhead/graph/internal/taint"
@@ -70,7 +71,10 @@ func (s *step) wasGiven(text string) bool {
 		slices.ContainsFunc(s.given, func(given observation) bool { return given.secrets.Shows(given.data, text) })
 }
 
-// leakIn looks for a remembered secret in the strings and keys of a Go function's output.
+// A number below this is taken for a count.
+const smallestPIN = 1000
+
+// leakIn looks for a remembered secret in a Go function's output.
 func (s *step) leakIn(value any) error {
 	var parts []any
 	switch value := value.(type) {
@@ -78,13 +82,16 @@ func (s *step) leakIn(value any) error {
 		if origin, found := s.findSecret(value); found {
 			return leakError{"an output", origin}
 		}
+	case int64:
+		if value >= smallestPIN {
+			return s.leakInName(strconv.FormatInt(value, 10))
+		}
 	case []any:
 		parts = value
 	case map[string]any:
 		for _, key := range slices.Sorted(maps.Keys(value)) {
-			// A key that is an ordinary word is more likely the name of a field.
-			if origin, found := s.handled.Find(key, func(string) bool { return true }); found {
-				return leakError{"an output", origin}
+			if err := s.leakInName(key); err != nil {
+				return err
 			}
 			parts = append(parts, value[key])
 		}
@@ -93,6 +100,14 @@ func (s *step) leakIn(value any) error {
 		if err := s.leakIn(part); err != nil {
 			return err
 		}
+	}
+	return nil
+}
+
+// leakInName judges a key or a number, where an ordinary word is more likely a field's name or a count.
+func (s *step) leakInName(text string) error {
+	if origin, found := s.handled.Find(text, func(string) bool { return true }); found {
+		return leakError{"an output", origin}
 	}
 	return nil
 }

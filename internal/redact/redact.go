@@ -56,6 +56,10 @@ func (v *Values) Add(value any) { v.AddFrom(Origin{}, value) }
 func (v *Values) AddFrom(origin Origin, value any) {
 	switch value := value.(type) {
 	case nil:
+	case bool:
+		if origin.Key == "" { // else it is a fact about that key's value, and as a word it is everywhere
+			v.add(secret{fmt.Sprint(value), origin})
+		}
 	case map[string]any:
 		for _, item := range value {
 			v.AddFrom(origin, item)
