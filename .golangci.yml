@@ -3,10 +3,17 @@ run:
   allow-parallel-runners: true
 linters:
   default: standard
-  enable: [bodyclose, copyloopvar, depguard, errorlint, misspell, nolintlint, revive, unconvert, unparam]
+  enable: [bodyclose, copyloopvar, depguard, errorlint, forbidigo, misspell, nolintlint, revive, unconvert, unparam]
   exclusions:
     presets: [std-error-handling]
+    rules:
+      - {linters: [forbidigo], path-except: ^applyset/internal/decide/}
   settings:
+    forbidigo:
+      analyze-types: true
+      forbid:
+        - {pattern: '^time\.(Now|Since|Until|Sleep|After|AfterFunc|Tick|NewTimer|NewTicker)$', msg: the core takes the time as an argument}
+        - {pattern: '^(v1|metav1)\.(Now|NowMicro)$', msg: the core takes the time as an argument}
     # The layers of docs/architecture.md.
     depguard:
       rules:
@@ -72,6 +79,36 @@ linters:
             - github.com/bulkhead/bulkhead/internal
             - github.com/bulkhead/bulkhead/applyset
             - github.com/bulkhead/bulkhead/diff
+            - github.com/bulkhead/bulkhead/schemas
+        core:
+          files: ["${base-path}/applyset/internal/decide/**", "!$test"]
+          list-mode: strict # so no client, context, lock or source of chance
+          allow:
+            - cmp
+            - encoding
+            - errors
+            - fmt
+            - maps
+            - reflect
+            - regexp
+            - slices
+            - strconv
+            - strings
+            - time
+            - k8s.io/apimachinery/pkg/api/
+            - k8s.io/apimachinery/pkg/apis/meta
+            - k8s.io/apimachinery/pkg/runtime
+            - k8s.io/apimachinery/pkg/types
+            - k8s.io/apimachinery/pkg/util/sets
+            - k8s.io/client-go/util/csaupgrade
+            - github.com/bulkhead/bulkhead/applyset/internal/stored
+            - github.com/bulkhead/bulkhead/diff
+            - github.com/bulkhead/bulkhead/internal/fault
+            - github.com/bulkhead/bulkhead/internal/field
+            - github.com/bulkhead/bulkhead/internal/marks
+            - github.com/bulkhead/bulkhead/internal/object
+            - github.com/bulkhead/bulkhead/internal/redact
+            - github.com/bulkhead/bulkhead/internal/retry
             - github.com/bulkhead/bulkhead/schemas
         internal:
           files: ["${base-path}/internal/**", "!${base-path}/internal/ssa/**", "!$test"]

@@ -31,7 +31,7 @@ type executor struct {
 	mu        sync.Mutex
 	applied   map[string]bool
 	readKinds map[schema.GroupKind]bool // of the references that the server answered for
-	wake      retry.Wake                // for those that it did not
+	readWake  retry.Wake                // for those that it did not
 }
 
 func (x *executor) Apply(ctx context.Context, node string, rendered []graph.Child) ([]*unstructured.Unstructured, error) {
@@ -84,7 +84,7 @@ func (x *executor) Read(ctx context.Context, _ string, q graph.Query) ([]*unstru
 func (x *executor) retry(err error) {
 	x.mu.Lock()
 	defer x.mu.Unlock()
-	x.wake = x.wake.And(retry.Failure(err))
+	x.readWake = x.readWake.And(retry.Failure(err))
 }
 
 func (x *executor) read(ctx context.Context, q graph.Query, ref *applyset.Ref) (objects []*unstructured.Unstructured, err error) {

@@ -9,10 +9,13 @@ import (
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/bulkhead/bulkhead"
 	"github.com/bulkhead/bulkhead/clustertest"
 	"github.com/bulkhead/bulkhead/graph"
+	"github.com/bulkhead/bulkhead/manifest"
 )
 
 var update = flag.Bool("update", false, "rewrite testdata/stored-v1.json")
@@ -76,4 +79,48 @@ func must(t *testing.T, err error) {
 	if err != nil {
 		t.Fatal(err)
 	}
+}
+
+// The objects are all that the first release left in a cluster for this graph.
+func TestWhatTheFirstReleaseStoredStaysOurs(t *testing.T) {
+	text, err := os.ReadFile("testdata/graph-v1.yaml")
+	must(t, err)
+	inMemory(t, func(w *world) {
+		w.Apply(teamCRD)
+		w.Apply(`{apiVersion: v1, kind: ConfigMap, metadata: {name: input}, data: {v: given}}`)
+		data, err := os.ReadFile("testdata/objects-v1.json")
+		must(w.t, err)
+		for _, doc := range manifest.Read("objects-v1.json", data) {
+			must(w.t, doc.Err)
+			w.create("loader", doc.Object)
+			client := w.client(doc.Object)
+			if doc.Object.GetKind() == "Team" {
+				w.SetStatus("Team", "blue", toJSON(doc.Object.Object["status"]))
+			}
+			patch := toJSON(map[string]any{"metadata": map[string]any{"managedFields": doc.Object.GetManagedFields()}})
+			_, err := client.Patch(w.t.Context(), doc.Object.GetName(), types.MergePatchType, []byte(patch), metav1.PatchOptions{})
+			must(w.t, err)
+		}
+		engine, err := bulkhead.New(w.Config(), w.compile(w.parse(string(text))), bulkhead.Options{Name: "teams", SaveOutputs: true, Shard: "shard=a"})
+		must(w.t, err)
+		pass := func() *bulkhead.Result {
+			result, err := engine.Reconcile(w.t.Context(), w.Get("Team", "blue"))
+			must(w.t, err)
+			return result
+		}
+		w.now(holds(pass().IsReady(), "it is not ready"), holds(len(w.Requests().Writes()) == 0, "the upgrade wrote:\n%s", w.Requests().Writes()))
+
+		w.Patch("Team", "blue", `{spec: {members: [web], archive: false}}`)
+		pass()
+		w.now(w.gone("ServiceAccount default/batch"), w.alive("ServiceAccount default/web"), w.released("ConfigMap blue/archive"))
+
+		w.Delete("Team", "blue")
+		w.now(holds(pass().TornDown, "it is not torn down"), w.gone("ServiceAccount default/web"), w.gone("ConfigMap blue/settings"),
+			w.released("Secret blue/login"), w.released("Namespace blue"))
+	})
+}
+
+func toJSON(value any) string {
+	data, _ := json.Marshal(value) // it came from JSON
+	return string(data)
 }

@@ -66,7 +66,7 @@ func (ps *pass) walk(ctx context.Context, program *program) (*Result, error) {
 	result.Nodes, result.Outputs = walked.Nodes, walked.Outputs
 	ps.userCodeFailed = walked.Retry
 	ps.wakeIn(walked.RetryAfter)
-	ps.wake = ps.wake.And(x.wake)
+	ps.wake = ps.wake.And(x.readWake)
 	ps.concludeReads(result, func(kind schema.GroupKind) bool { return x.readKinds[kind] || result.reached(kind) })
 	result.judge(generation, opts.DryRun)
 	return result, nil

@@ -66,7 +66,8 @@ func TestADeadConversionWebhookHoldsOnlyWhatItMust(t *testing.T) {
 		t.Run(ending, func(t *testing.T) {
 			w := newWorld(t)
 			name := "gadgets." + w.ns + ".test"
-			w.apply(crd("NS.test", "Gadget", "Namespaced", anything, anything))
+			// With the stored version served, the teardown would use that one.
+			w.apply(strings.Replace(crd("NS.test", "Gadget", "Namespaced", anything, anything), "served: true", "served: false", 1))
 			w.setParent(`{v: old}`)
 			w.control(w.Config(), resources(
 				cm("base", "x"), cm("top", "${base.data.v}${schema.spec.v}"), object("gadget", "NS.test/v2", "Gadget", "{name: g}", `spec: {v: "${base.data.v}"}`),
