@@ -31,7 +31,7 @@ type Cluster struct {
 	reporter Reporter
 	helper   func()
 	base     *rest.Config
-	remote   bool
+	memory   *server.Server // nil for a real server
 	tap      *tap.Tap
 
 	client    dynamic.Interface
@@ -42,7 +42,8 @@ type Cluster struct {
 
 // New returns an empty cluster in memory. In a test it is closed when the test ends.
 func New(r Reporter) *Cluster {
-	return attach(r, &rest.Config{Host: "http://clustertest.invalid", Transport: server.New(), QPS: -1}, false)
+	memory := server.New(0)
+	return attach(r, memory.Config(), memory)
 }
 
 // Wrap returns the cluster that config leads to. Its faults are made on the
@@ -53,11 +54,11 @@ func Wrap(r Reporter, config *rest.Config) *Cluster {
 		r.Fatal("clustertest: Wrap needs a config")
 		return nil
 	}
-	return attach(r, rest.CopyConfig(config), true)
+	return attach(r, rest.CopyConfig(config), nil)
 }
 
-func attach(r Reporter, base *rest.Config, remote bool) *Cluster {
-	c := &Cluster{Timeout: 30 * time.Second, reporter: r, helper: func() {}, base: base, remote: remote}
+func attach(r Reporter, base *rest.Config, memory *server.Server) *Cluster {
+	c := &Cluster{Timeout: 30 * time.Second, reporter: r, helper: func() {}, base: base, memory: memory}
 	if t, ok := r.(interface{ Helper() }); ok {
 		c.helper = t.Helper
 	}
@@ -99,6 +100,18 @@ func (c *Cluster) AdminConfig() *rest.Config {
 	config := rest.CopyConfig(c.base)
 	config.Wrap(c.tap.Admin)
 	return config
+}
+
+// CollectGarbage turns on the garbage collector of a cluster in memory, for good.
+// It deletes objects whose owners are gone, and carries out foreground and orphan
+// deletion, before the request that gave it the work is answered.
+func (c *Cluster) CollectGarbage() {
+	c.helper()
+	if c.memory == nil {
+		c.reporter.Fatal("clustertest: CollectGarbage is for a cluster in memory: on a real one, run kube-controller-manager")
+		return
+	}
+	c.memory.CollectGarbage()
 }
 
 // Close ends the watches and hanging requests of both configs, and fails their

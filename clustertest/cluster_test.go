@@ -49,8 +49,7 @@ func TestConcurrentUpdatesLoseNothing(t *testing.T) {
 
 func TestWhatIsNotSupportedIsLoud(t *testing.T) {
 	c := clustertest.New(t)
-	owner := c.Load("testdata")[0]
-	c.Apply("{apiVersion: v1, kind: Secret, metadata: {name: s, ownerReferences: [{apiVersion: apps/v1, kind: Deployment, name: web, uid: " + string(owner.GetUID()) + "}]}}")
+	c.Load("testdata")
 	c.Apply(strings.Replace(crd("a.test", ""), "  versions:", `  conversion: {strategy: Webhook}
   versions:
   - {name: v2, served: true, storage: false, schema: {openAPIV3Schema: {type: object}}}`, 1))
@@ -59,7 +58,6 @@ func TestWhatIsNotSupportedIsLoud(t *testing.T) {
 	for want, request := range map[string]*rest.Request{
 		"the scale subresource": client.Get().AbsPath(web, "scale"),
 		"tables":                client.Get().AbsPath(web).SetHeader("Accept", "application/json;as=Table;v=v1;g=meta.k8s.io"),
-		"Foreground deletion":   client.Delete().AbsPath(web).Param("propagationPolicy", "Foreground"),
 		"conversion webhooks":   client.Get().AbsPath("/apis/a.test/v2/databases"),
 		"the API group":         client.Post().AbsPath("/apis/authorization.k8s.io/v1/selfsubjectaccessreviews"),
 		"the path /openapi/v2":  client.Get().AbsPath("/openapi/v2"),

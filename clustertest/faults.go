@@ -21,6 +21,15 @@ func (c *Cluster) Forbid(kind string, verbs ...string) (lift func()) {
 	return c.inject("forbid", kind, "", tap.Fault{Effect: tap.Forbid, Verbs: slices.Clone(verbs)})
 }
 
+// Fail answers the next requests with some verbs on a kind, or with any if none
+// is given, with an error code from 400 to 599. It ends by itself after that many
+// times. The requests do not reach the server, and open watches go on. A 429 has
+// a Retry-After of one second, so client-go repeats the request by itself.
+func (c *Cluster) Fail(kind string, code, times int, verbs ...string) (lift func()) {
+	c.helper()
+	return c.inject("fail", kind, "", tap.Fault{Effect: tap.Fail, Verbs: slices.Clone(verbs), Code: code, Times: times})
+}
+
 // BreakConversion answers as if every object of a kind needed a conversion
 // webhook that is down. Open watches end. New watches and most lists get 429 with
 // a Retry-After; a list with a limit and no selector, and all else, gets 500.
@@ -61,6 +70,9 @@ func (c *Cluster) inject(what, kind, object string, fault tap.Fault) (lift func(
 			if !slices.Contains(known, verb) {
 				return fmt.Errorf("unknown verb %q: want one of %s (an apply is a patch)", verb, strings.Join(known, ", "))
 			}
+		}
+		if fault.Effect == tap.Fail && (fault.Code < 400 || fault.Code > 599 || fault.Times < 1) {
+			return fmt.Errorf("code %d, %d times: want a code from 400 to 599, at least once", fault.Code, fault.Times)
 		}
 		name, subresource, _ := strings.Cut(kind, "/")
 		r, err := c.named(ctx, name)

@@ -61,7 +61,7 @@ const (
 
 // awaitRest returns when the cluster has changed, or when nothing is left that could change it.
 func (c *Cluster) awaitRest(ctx context.Context, changes int) error {
-	for quiet, idle := 0, 0; quiet < busyTicks && (idle < idleTicks || c.remote && quiet < remoteTicks); {
+	for quiet, idle := 0, 0; quiet < busyTicks && (idle < idleTicks || c.memory == nil && quiet < remoteTicks); {
 		if err := pause(ctx, tick); err != nil {
 			return err
 		}

@@ -65,6 +65,7 @@ func newBuiltin(known *schemas.Kind, goType reflect.Type, types func() (managedf
 	k.ReturnsDeleted = slices.Contains([]string{
 		"CSIDriver", "CSINode", "PersistentVolume", "PersistentVolumeClaim", "Pod", "PodTemplate", "ResourceQuota", "Service", "ServiceAccount", "StorageClass", "VolumeAttachment",
 	}, k.Kind)
+	k.OrphansByDefault = k.is("Job") || k.is("ReplicationController")
 	switch k.GroupKind().String() {
 	case "Secret":
 		k.Selectable = append(k.Selectable, "type")

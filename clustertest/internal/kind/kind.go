@@ -32,6 +32,7 @@ type Kind struct {
 
 	Namespaced, HasStatus, HasGeneration bool
 	ReturnsDeleted                       bool // a delete answers with the object, not a Status
+	OrphansByDefault                     bool
 	Custom                               bool
 	NeedsWebhook                         bool
 

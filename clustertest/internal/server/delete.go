@@ -14,7 +14,6 @@ import (
 	"k8s.io/apimachinery/pkg/util/json"
 
 	"github.com/bulkhead/bulkhead/clustertest/internal/kind"
-	"github.com/bulkhead/bulkhead/clustertest/internal/wire"
 )
 
 func (s *Server) delete(r *request) (any, error) {
@@ -82,41 +81,46 @@ func (s *Server) deleteOne(r *request, obj *object, opts *metav1.DeleteOptions) 
 	} else if p != nil && p.ResourceVersion != nil && *p.ResourceVersion != obj.GetResourceVersion() {
 		return nil, conflict("the ResourceVersion in the precondition (%s) does not match the ResourceVersion in record (%s). The object might have been modified", *p.ResourceVersion, obj.GetResourceVersion())
 	}
-	if policy := opts.PropagationPolicy; policy != nil && *policy != metav1.DeletePropagationBackground && s.hasDependents(obj) {
-		return nil, wire.Unsupported("%s deletion of an object with dependents: it has no garbage collector", *policy)
-	}
+	policy := s.policy(r.kind, obj, opts)
 	if len(opts.DryRun) > 0 {
-		return doomed(r.GroupResource(), obj), nil
+		return doomed(r.GroupResource(), obj, policy), nil
 	}
-	return s.remove(r.GroupResource(), obj), nil
+	return s.remove(r.GroupResource(), obj, policy), nil
 }
 
-func (s *Server) hasDependents(owner *object) bool {
-	for _, t := range s.tables {
-		for _, obj := range t.objects {
-			if slices.ContainsFunc(obj.GetOwnerReferences(), func(ref metav1.OwnerReference) bool { return ref.UID == owner.GetUID() }) {
-				return true
-			}
-		}
+// asMarked is the policy that leaves an object's finalizers as they are.
+const asMarked metav1.DeletionPropagation = ""
+
+func (s *Server) policy(k *kind.Kind, obj *object, opts *metav1.DeleteOptions) metav1.DeletionPropagation {
+	switch orphan := opts.OrphanDependents; { //nolint:staticcheck // the server still honours it
+	case opts.PropagationPolicy != nil:
+		return *opts.PropagationPolicy
+	case orphan != nil && *orphan:
+		return metav1.DeletePropagationOrphan
+	case orphan != nil:
+		return metav1.DeletePropagationBackground
+	case k.OrphansByDefault && s.collects && !slices.ContainsFunc(obj.GetFinalizers(), isCollectors):
+		return metav1.DeletePropagationOrphan
 	}
-	return false
+	return asMarked
 }
 
 // remove deletes an object, or marks it if something holds it, and returns its last state.
-func (s *Server) remove(resource schema.GroupResource, obj *object) *object {
-	marked := doomed(resource, obj)
-	if !terminating(marked) {
+func (s *Server) remove(resource schema.GroupResource, obj *object, policy metav1.DeletionPropagation) *object {
+	marked := doomed(resource, obj, policy)
+	if !held(resource, marked) {
 		s.commit(resource, obj, nil)
 		marked.SetResourceVersion(version(s.revision))
-	} else if !terminating(obj) {
+	} else if !reflect.DeepEqual(obj, marked) {
 		s.commit(resource, obj, marked)
 	}
 	return marked
 }
 
 // doomed returns a copy of obj, which is terminating if it cannot go at once.
-func doomed(resource schema.GroupResource, obj *object) *object {
+func doomed(resource schema.GroupResource, obj *object, policy metav1.DeletionPropagation) *object {
 	obj = obj.DeepCopy()
+	askCollector(obj, policy)
 	switch {
 	case terminating(obj):
 		return obj
@@ -136,48 +140,12 @@ func doomed(resource schema.GroupResource, obj *object) *object {
 	return obj
 }
 
-func terminating(obj *object) bool { return obj.GetDeletionTimestamp() != nil }
+func terminating(obj *object) bool {
+	metadata, _ := obj.Object["metadata"].(map[string]any)
+	return metadata["deletionTimestamp"] != nil
+}
 
 func held(resource schema.GroupResource, obj *object) bool {
 	inSpec, _, _ := unstructured.NestedStringSlice(obj.Object, "spec", "finalizers")
 	return len(obj.GetFinalizers()) > 0 || resource == kind.Namespaces() && len(inSpec) > 0
-}
-
-// sweep empties terminating namespaces and CRDs, and lets go of those that are empty.
-func (s *Server) sweep() {
-	for _, ns := range sorted(s.tables[kind.Namespaces()].objects) {
-		if terminating(ns) && s.empty(func(_ schema.GroupResource, k key) bool { return k.Namespace == ns.GetName() }) {
-			released := ns.DeepCopy()
-			released.Object["spec"] = map[string]any{}
-			s.release(kind.Namespaces(), ns, released)
-		}
-	}
-	for _, crd := range sorted(s.tables[kind.Definitions()].objects) {
-		if terminating(crd) && s.empty(func(resource schema.GroupResource, _ key) bool { return resource.String() == crd.GetName() }) {
-			released := crd.DeepCopy()
-			released.SetFinalizers(slices.DeleteFunc(crd.GetFinalizers(), func(name string) bool { return name == extv1.CustomResourceCleanupFinalizer }))
-			s.release(kind.Definitions(), crd, released)
-		}
-	}
-}
-
-// empty removes the objects inside something, and reports whether all are gone.
-func (s *Server) empty(inside func(schema.GroupResource, key) bool) bool {
-	gone := true
-	for resource, t := range s.tables {
-		for k, obj := range t.objects {
-			if inside(resource, k) && terminating(s.remove(resource, obj)) {
-				gone = false
-			}
-		}
-	}
-	return gone
-}
-
-func (s *Server) release(resource schema.GroupResource, before, after *object) {
-	if !held(resource, after) {
-		s.commit(resource, before, nil)
-	} else if !reflect.DeepEqual(before, after) {
-		s.commit(resource, before, after)
-	}
 }

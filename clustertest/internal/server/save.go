@@ -9,8 +9,6 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/apimachinery/pkg/util/rand"
-	"k8s.io/apimachinery/pkg/util/uuid"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
 	"github.com/bulkhead/bulkhead/clustertest/internal/kind"
@@ -22,7 +20,7 @@ func (s *Server) create(r *request, obj *object, dryRun bool) error {
 	}
 	if prefix := obj.GetGenerateName(); obj.GetName() == "" && prefix != "" {
 		for obj.GetName() == "" || r.table.objects[keyOf(obj)] != nil {
-			obj.SetName(prefix[:min(len(prefix), 58)] + rand.String(5))
+			obj.SetName(prefix[:min(len(prefix), 58)] + s.identity.suffix(r.kind, obj))
 		}
 		r.kind.Default(obj)
 	}
@@ -36,8 +34,20 @@ func (s *Server) create(r *request, obj *object, dryRun bool) error {
 	if r.table.objects[keyOf(obj)] != nil {
 		return apierrors.NewAlreadyExists(r.GroupResource(), obj.GetName())
 	}
-	if !dryRun {
-		s.commit(r.GroupResource(), nil, obj)
+	if dryRun {
+		return nil
+	}
+	return s.store(r, nil, obj)
+}
+
+// store commits what a client wrote, if etcd would take it.
+func (s *Server) store(r *request, before, after *object) error {
+	if r.kind.StoredSize(after) > maxStored {
+		return errors.New("etcdserver: request is too large")
+	}
+	s.commit(r.GroupResource(), before, after)
+	if terminating(after) || len(after.GetOwnerReferences()) > 0 || before != nil && len(before.GetOwnerReferences()) > 0 {
+		s.sweep()
 	}
 	return nil
 }
@@ -66,7 +76,7 @@ func (s *Server) admit(r *request, obj *object) error {
 
 // initialize sets what the server gives a new object.
 func (s *Server) initialize(k *kind.Kind, obj *object) {
-	obj.SetUID(uuid.NewUUID())
+	obj.SetUID(s.identity.uid(k, obj))
 	obj.SetCreationTimestamp(metav1.Now())
 	obj.SetDeletionTimestamp(nil)
 	obj.SetDeletionGracePeriodSeconds(nil)
@@ -110,7 +120,7 @@ func (s *Server) update(r *request, live, obj *object, dryRun bool) error {
 		s.commit(r.GroupResource(), stored, nil)
 		s.sweep()
 	default:
-		s.commit(r.GroupResource(), stored, obj)
+		return s.store(r, stored, obj)
 	}
 	return nil
 }

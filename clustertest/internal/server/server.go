@@ -7,6 +7,7 @@ import (
 	"io"
 	"maps"
 	"net/http"
+	"slices"
 	"strings"
 	"sync"
 
@@ -15,12 +16,17 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/rest"
 
 	"github.com/bulkhead/bulkhead/clustertest/internal/kind"
 	"github.com/bulkhead/bulkhead/clustertest/internal/wire"
 )
 
-const maxBody = 3 << 20
+const (
+	maxBody   = 3 << 20
+	maxStored = 3 << 19 // etcd's default
+)
 
 // Server is safe for concurrent use.
 type Server struct {
@@ -28,11 +34,18 @@ type Server struct {
 	revision int64
 	kinds    map[schema.GroupVersionResource]*kind.Kind
 	tables   map[schema.GroupResource]*table
+	identity identity
+	collects bool // garbage
+	deleted  map[types.UID]bool
 }
 
-// New returns a server that holds the namespaces that every cluster has.
-func New() *Server {
-	s := &Server{revision: 1, kinds: map[schema.GroupVersionResource]*kind.Kind{}, tables: map[schema.GroupResource]*table{}}
+// New returns a server that holds the namespaces that every cluster has. Two with
+// the same salt choose the same uids, names, addresses and resource versions.
+func New(salt uint16) *Server {
+	s := &Server{
+		revision: 1 + int64(salt), identity: identity{salt: salt, drawn: map[string]int{}}, deleted: map[types.UID]bool{},
+		kinds: map[schema.GroupVersionResource]*kind.Kind{}, tables: map[schema.GroupResource]*table{},
+	}
 	for _, k := range kind.Builtin() {
 		s.serve(k)
 	}
@@ -52,6 +65,24 @@ func (s *Server) serve(k *kind.Kind) {
 	if s.tables[k.GroupResource()] == nil {
 		s.tables[k.GroupResource()] = newTable(s.revision)
 	}
+}
+
+// Config leads to the server, with no rate limit.
+func (s *Server) Config() *rest.Config {
+	return &rest.Config{Host: "http://clustertest.invalid", Transport: s, QPS: -1}
+}
+
+// Objects returns what is stored, which must not be changed, and its revision.
+func (s *Server) Objects() (map[schema.GroupResource][]*object, int64) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	objects := map[schema.GroupResource][]*object{}
+	for resource, t := range s.tables {
+		if len(t.objects) > 0 {
+			objects[resource] = slices.Collect(maps.Values(t.objects))
+		}
+	}
+	return objects, s.revision
 }
 
 // RoundTrip answers one request.
@@ -183,6 +214,8 @@ func (s *Server) commit(resource schema.GroupResource, before, after *object) {
 	s.revision++
 	if after != nil {
 		after.SetResourceVersion(version(s.revision))
+	} else {
+		s.deleted[before.GetUID()] = true
 	}
 	s.tables[resource].record(change{s.revision, before, after})
 	if resource == kind.Definitions() {

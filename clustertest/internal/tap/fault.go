@@ -21,7 +21,8 @@ type Effect int
 // The effects. Of two faults that would answer a request the earlier here
 // does, as authorization comes before storage and admission.
 const (
-	Forbid Effect = iota
+	Fail Effect = iota
+	Forbid
 	BreakConversion
 	Reject
 	Hang
@@ -37,6 +38,8 @@ type Fault struct {
 	Verbs       []string // none is all
 	// Namespace, Name and Message are those of Reject.
 	Namespace, Name, Message string
+	// Code and Times are those of Fail. Times counts down.
+	Code, Times int
 }
 
 // Inject starts a fault, which also reaches the watches that are open.
@@ -95,6 +98,8 @@ func (t *transport) refusal(call *wire.Call) error {
 	for _, f := range faults {
 		covered := f.covers(call, call.Verb)
 		switch {
+		case f.Effect == Fail && covered && t.spend(f):
+			return Failure(call, f.Code)
 		case f.Effect == Forbid && covered:
 			return forbidden(call, call.Verb)
 		case f.Effect == Forbid && call.IsApply() && call.Subresource == "" && f.covers(call, "create") && t.absent(call):
@@ -106,6 +111,33 @@ func (t *transport) refusal(call *wire.Call) error {
 		}
 	}
 	return nil
+}
+
+// spend uses up one of a fault's times, if it has any left.
+func (t *Tap) spend(f *Fault) bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if f.Times == 0 {
+		return false
+	}
+	f.Times--
+	t.activity.Changes++
+	return true
+}
+
+// Failure is the server's usual error with a code, from 400 to 599.
+func Failure(call *wire.Call, code int) error {
+	switch code {
+	case http.StatusForbidden:
+		return forbidden(call, call.Verb)
+	case http.StatusNotFound:
+		return apierrors.NewNotFound(call.GroupResource(), call.Name)
+	case http.StatusTooManyRequests:
+		return apierrors.NewTooManyRequests("Too many requests, please try again later.", 1)
+	}
+	err := apierrors.NewGenericServerResponse(code, call.HTTP.Method, call.GroupResource(), call.Name, "clustertest failed this request", 0, false)
+	err.ErrStatus.Message = "clustertest failed this request: " + http.StatusText(code)
+	return err
 }
 
 // absent reports whether an apply would create its object.

@@ -52,11 +52,11 @@ func (t *transport) watch(call *wire.Call) (*http.Response, error) {
 		t.mu.Lock()
 		t.streams[s] = false
 		t.mu.Unlock()
-		resp.Body = closer{resp.Body, s.release}
+		resp.Body = Closer{resp.Body, s.release}
 		return resp, nil
 	}
 	t.count(1, 0)
-	s.body, resp.Body = resp.Body, closer{s, s.release}
+	s.body, resp.Body = resp.Body, Closer{s, s.release}
 	return resp, nil
 }
 
@@ -78,13 +78,14 @@ func (s *stream) Read(p []byte) (int, error) {
 
 func (s *stream) Close() error { return s.body.Close() }
 
-// closer is a body that does something more when it is closed.
-type closer struct {
+// Closer is a body that does something more when it is closed.
+type Closer struct {
 	io.ReadCloser
-	after func()
+	After func()
 }
 
-func (c closer) Close() error {
-	defer c.after()
+// Close closes the body, and then calls After.
+func (c Closer) Close() error {
+	defer c.After()
 	return c.ReadCloser.Close()
 }

@@ -34,6 +34,7 @@ type Tap struct {
 // Entry is one recorded request.
 type Entry struct {
 	Verb, Group, Resource, Subresource, Namespace, Name string
+	GenerateName                                        string
 	DryRun                                              bool
 	Code                                                int
 }
@@ -112,10 +113,7 @@ func (t *transport) RoundTrip(req *http.Request) (*http.Response, error) {
 	if t.life.Err() != nil {
 		return nil, errClosed
 	}
-	if call.Verb == "create" && call.Name == "" {
-		call.Name = peek(call).Metadata.Name
-	}
-	entry := entryOf(call)
+	entry := Describe(call)
 	if t.subject {
 		t.mu.Lock()
 		t.log = append(t.log, entry)
@@ -132,6 +130,18 @@ func (t *transport) RoundTrip(req *http.Request) (*http.Response, error) {
 		t.mu.Unlock()
 	}
 	return resp, err
+}
+
+// Describe returns the entry for a call, and fills in the call's name if only its body has it.
+func Describe(call *wire.Call) *Entry {
+	var prefix string
+	if call.Verb == "create" && call.Name == "" {
+		metadata := peek(call).Metadata
+		call.Name, prefix = metadata.Name, metadata.GenerateName
+	}
+	entry := entryOf(call)
+	entry.GenerateName = prefix
+	return entry
 }
 
 func entryOf(call *wire.Call) *Entry {

@@ -214,3 +214,29 @@ func TestHangAndLag(t *testing.T) {
 		}
 	})
 }
+
+func TestFailEndsByItself(t *testing.T) {
+	t.Parallel()
+	conform(t, func(s *session) {
+		s.apply(201, configMaps, "x", "", "data: {a: one}")
+		s.cluster.Fail("ConfigMap", 503, 2, "patch")
+		s.has(s.apply(503, configMaps, "x", "", "data: {a: two}"), "reason", "ServiceUnavailable")
+		s.has(s.get(200, configMaps, "x"), "data.a", "one")
+		s.merge(503, configMaps, "x", "{data: {a: two}}")
+		s.apply(200, configMaps, "x", "", "data: {a: two}")
+
+		lift := s.cluster.Fail("ConfigMap", 409, 100)
+		s.has(s.delete(409, configMaps, "x", ""), "reason", "Conflict")
+		lift()
+
+		s.cluster.Fail("ConfigMap", 404, 1)
+		imitated := s.get(404, configMaps, "absent")
+		s.equal(imitated, s.get(404, configMaps, "absent"))
+
+		s.cluster.Fail("ConfigMap", 429, 1)
+		s.cluster.ResetRequests()
+		_, err := kubernetes.NewForConfigOrDie(s.config).CoreV1().ConfigMaps(s.ns).Get(s.Context(), "x", metav1.GetOptions{})
+		s.must(err)
+		s.equal(s.cluster.Requests().String(), s.expand("get configmaps $NS/x: 429\nget configmaps $NS/x: 200"))
+	})
+}

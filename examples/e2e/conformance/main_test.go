@@ -45,10 +45,10 @@ type session struct {
 	aliases    map[string]string
 }
 
-func newSession(t *testing.T, ns string, onServer bool) *session {
+func newSession(t *testing.T, ns string, onServer bool, plane func(testing.TB) *controlplane.Plane) *session {
 	s := &session{T: t, ns: ns, real: onServer, aliases: map[string]string{}}
 	if onServer {
-		s.cluster = clustertest.Wrap(t, controlplane.Shared(t).Admin.Config)
+		s.cluster = clustertest.Wrap(t, plane(t).Admin.Config)
 	} else {
 		s.cluster = clustertest.New(t)
 	}
@@ -61,10 +61,15 @@ func newSession(t *testing.T, ns string, onServer bool) *session {
 
 func conform(t *testing.T, scenario func(*session)) {
 	t.Helper()
+	conformOn(t, controlplane.Shared, scenario)
+}
+
+func conformOn(t *testing.T, plane func(testing.TB) *controlplane.Plane, scenario func(*session)) {
+	t.Helper()
 	ns, transcripts := controlplane.Unique("test"), map[bool][]string{}
 	for _, side := range []string{"memory", "real"} {
 		t.Run(side, func(t *testing.T) {
-			s := newSession(t, ns, side == "real")
+			s := newSession(t, ns, side == "real", plane)
 			defer func() { transcripts[s.real] = s.transcript }()
 			scenario(s)
 		})

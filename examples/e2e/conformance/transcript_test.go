@@ -1,6 +1,7 @@
 package conformance
 
 import (
+	"encoding/json"
 	"fmt"
 	"regexp"
 	"slices"
@@ -23,10 +24,12 @@ var (
 // record adds an answer to the transcript, and may change it.
 func (s *session) record(title string, answer map[string]any) {
 	s.normalize(answer, "")
-	text, err := yaml.Marshal(answer)
+	text, err := json.Marshal(answer)
 	s.must(err)
-	entry := uids.ReplaceAllStringFunc(string(text), func(id string) string { return s.alias("uid", id) })
-	entry = clusterIP.ReplaceAllStringFunc(entry, func(ip string) string { return s.alias("ip", ip) })
+	// Keys that hold a uid are sorted by its alias.
+	text, err = yaml.JSONToYAML(uids.ReplaceAllFunc(text, func(id []byte) []byte { return []byte(s.alias("uid", string(id))) }))
+	s.must(err)
+	entry := clusterIP.ReplaceAllStringFunc(string(text), func(ip string) string { return s.alias("ip", ip) })
 	s.transcript = append(s.transcript, fmt.Sprintf("answer %d, %s\n%s", len(s.transcript)+1, title, times.ReplaceAllString(entry, "TIME")))
 }
 

@@ -1,14 +1,15 @@
 // Package controlplane starts a throwaway kube-apiserver and etcd on loopback,
 // with RBAC on. It never reads a kubeconfig.
 //
-// No controller manager runs: nothing collects garbage, finishes deleting a
-// Namespace or fills in a Deployment's status.
+// No controller runs: nothing finishes deleting a Namespace or fills in a
+// Deployment's status. The garbage collector is an option.
 package controlplane
 
 import (
 	"errors"
 	"fmt"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"sync"
 	"time"
@@ -24,9 +25,10 @@ type Plane struct {
 	// Dir is a scratch folder that goes away with the plane.
 	Dir string
 
-	env   *envtest.Environment
-	leash *leash
-	mu    sync.Mutex // envtest cannot issue two certificates at once
+	env       *envtest.Environment
+	collector *exec.Cmd
+	leash     *leash
+	mu        sync.Mutex // envtest cannot issue two certificates at once
 }
 
 // User is one identity on the plane.
@@ -40,6 +42,9 @@ type User struct {
 type Options struct {
 	// Flags are added to kube-apiserver's, without their dashes.
 	Flags map[string]string
+	// CollectGarbage also runs kube-controller-manager, with only its garbage
+	// collector. That takes up to 30 seconds to notice a new CRD.
+	CollectGarbage bool
 }
 
 // Start runs the programs in the folder that KUBEBUILDER_ASSETS names.
@@ -91,7 +96,20 @@ func (p *Plane) start(assets string, opts Options) (err error) {
 	}
 	p.env = env
 	p.Admin, err = p.AddUser("admin", "system:masters")
-	return err
+	if err != nil || !opts.CollectGarbage {
+		return err
+	}
+	return p.startCollector(assets)
+}
+
+func (p *Plane) startCollector(assets string) error {
+	program, err := p.leash.tie(filepath.Join(assets, "kube-controller-manager"))
+	if err != nil {
+		return err
+	}
+	p.collector = exec.Command(program, "--kubeconfig="+p.Admin.Kubeconfig, "--controllers=garbage-collector-controller",
+		"--leader-elect=false", "--secure-port=0", "--kube-api-qps=500", "--kube-api-burst=500")
+	return p.collector.Start()
 }
 
 // AddUser returns a user who has no rights until a role is bound to it.
@@ -128,6 +146,9 @@ func (p *Plane) StartAPIServer() (err error) {
 func (p *Plane) Stop() error {
 	if p.leash != nil {
 		p.leash.drop()
+	}
+	if p.collector != nil {
+		_ = p.collector.Wait() // it says that the leash killed it
 	}
 	if p.env != nil {
 		// The leash has killed them, so this only waits, and may fail to signal.
