@@ -37,6 +37,32 @@ func (c *Cluster) find(ctx context.Context, matches func(resource) bool) ([]reso
 }
 
 func (c *Cluster) discover(ctx context.Context) ([]resource, error) {
+	kinds, err := c.served(ctx)
+	if err != nil {
+		return nil, err
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.kinds = kinds
+	return kinds, nil
+}
+
+// servedInMemory spares each new cluster some thirty requests.
+func (c *Cluster) servedInMemory() (kinds []resource) {
+	for _, k := range c.memory.Kinds() {
+		r := resource{GroupVersionKind: k.GroupVersionKind, plural: k.Resource, namespaced: k.Namespaced}
+		if k.HasStatus {
+			r.subresources = []string{"status"}
+		}
+		kinds = append(kinds, r)
+	}
+	return kinds
+}
+
+func (c *Cluster) served(ctx context.Context) ([]resource, error) {
+	if c.memory != nil {
+		return c.servedInMemory(), nil
+	}
 	_, lists, err := c.discovery.ServerGroupsAndResourcesWithContext(ctx)
 	if err != nil && !discovery.IsGroupDiscoveryFailedError(err) {
 		return nil, err
@@ -57,9 +83,6 @@ func (c *Cluster) discover(ctx context.Context) ([]resource, error) {
 			kinds = append(kinds, r)
 		}
 	}
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.kinds = kinds
 	return kinds, nil
 }
 

@@ -1,6 +1,8 @@
 package kind
 
 import (
+	"crypto/sha256"
+	"encoding/json"
 	"slices"
 	"strings"
 	"sync"
@@ -11,10 +13,30 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/managedfields"
 	"k8s.io/apimachinery/pkg/util/validation/field"
+	"k8s.io/utils/lru"
 )
 
-// FromCRD returns the versions that a CRD serves, or why it is invalid.
+// recentCRDs has the kinds of recent CRDs, which each run of a test loads again.
+var recentCRDs = lru.New(128)
+
+// FromCRD returns the versions that a CRD serves, or why it is invalid. The slice must not be changed.
 func FromCRD(obj *object) ([]*Kind, error) {
+	text, err := json.Marshal([]any{obj.GetName(), obj.Object["spec"]})
+	if err != nil {
+		return nil, err
+	}
+	key := sha256.Sum256(text)
+	if kinds, found := recentCRDs.Get(key); found {
+		return kinds.([]*Kind), nil
+	}
+	kinds, err := compileCRD(obj)
+	if err == nil {
+		recentCRDs.Add(key, kinds)
+	}
+	return kinds, err
+}
+
+func compileCRD(obj *object) ([]*Kind, error) {
 	crd := view[extv1.CustomResourceDefinition](obj)
 	if errs := checkCRD(crd); len(errs) > 0 {
 		return nil, apierrors.NewInvalid(obj.GroupVersionKind().GroupKind(), crd.Name, errs)

@@ -9,6 +9,7 @@ import (
 	"path"
 	"reflect"
 	"strings"
+	"sync"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -40,6 +41,8 @@ type Kind struct {
 	schema *spec.Schema // of a custom kind
 	rules  rules
 	types  func() (managedfields.TypeConverter, error)
+
+	managers sync.Map // *managedfields.FieldManager by subresource
 }
 
 // Namespaces is the resource of Namespace objects.

@@ -101,8 +101,14 @@ func (k *Kind) fieldManager(subresource string) (managedfields.TypeConverter, *m
 	if err != nil {
 		return nil, nil, err
 	}
+	if known, found := k.managers.Load(subresource); found {
+		return types, known.(*managedfields.FieldManager), nil
+	}
 	s := oneShape{k}
 	fieldManager, err := managedfields.NewDefaultCRDFieldManager(types, s, s, s, k.GroupVersionKind, k.GroupVersion(), subresource, nil)
+	if err == nil {
+		k.managers.Store(subresource, fieldManager)
+	}
 	return types, fieldManager, err
 }
 

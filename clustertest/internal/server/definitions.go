@@ -16,6 +16,7 @@ func (s *Server) define(before, after *object) {
 	}
 	resource := schema.ParseGroupResource(cmp.Or(after, before).GetName())
 	maps.DeleteFunc(s.kinds, func(served schema.GroupVersionResource, _ *kind.Kind) bool { return served.GroupResource() == resource })
+	s.sorted = nil
 	if t := s.tables[resource]; t != nil {
 		t.wake()
 	}

@@ -54,15 +54,34 @@ func (s *Server) describe(call *wire.Call) (any, error) {
 
 func typeMeta(name string) metav1.TypeMeta { return metav1.TypeMeta{APIVersion: "v1", Kind: name} }
 
-// sortedKinds orders by group, the preferred version first, and by resource.
-func (s *Server) sortedKinds() []*kind.Kind {
-	return slices.SortedFunc(maps.Values(s.kinds), func(a, b *kind.Kind) int {
-		return cmp.Or(cmp.Compare(a.Group, b.Group), kubeversion.CompareKubeAwareVersionStrings(b.Version, a.Version), cmp.Compare(a.Resource, b.Resource))
-	})
+// Kinds returns what discovery lists, in its order. The slice must not be changed.
+func (s *Server) Kinds() []*kind.Kind {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.sortedKinds()
 }
 
-func (s *Server) kindsAt(path string) []*kind.Kind {
-	return slices.DeleteFunc(s.sortedKinds(), func(k *kind.Kind) bool { return k.Path() != path })
+// sortedKinds orders by group, the preferred version first, and by resource.
+func (s *Server) sortedKinds() []*kind.Kind {
+	if s.sorted != nil {
+		return s.sorted
+	}
+	s.sorted = slices.SortedFunc(maps.Values(s.kinds), func(a, b *kind.Kind) int {
+		if a.Group == b.Group && a.Version != b.Version {
+			return kubeversion.CompareKubeAwareVersionStrings(b.Version, a.Version)
+		}
+		return cmp.Or(cmp.Compare(a.Group, b.Group), cmp.Compare(a.Resource, b.Resource))
+	})
+	return s.sorted
+}
+
+func (s *Server) kindsAt(path string) (kinds []*kind.Kind) {
+	for _, k := range s.sortedKinds() {
+		if strings.Contains(path, k.Group) && k.Path() == path {
+			kinds = append(kinds, k)
+		}
+	}
+	return kinds
 }
 
 func (s *Server) groups() []metav1.APIGroup {

@@ -3,6 +3,7 @@ package server
 import (
 	"errors"
 	"fmt"
+	"maps"
 	"reflect"
 
 	corev1 "k8s.io/api/core/v1"
@@ -133,8 +134,9 @@ func (r *request) unversioned() error {
 // timeless is an object without the times of its managedFields, which alone
 // make no change. The entries are sorted by those times, so their order goes too.
 func timeless(obj *object) map[string]any {
-	obj = obj.DeepCopy()
-	metadata, _ := obj.Object["metadata"].(map[string]any)
+	fields := maps.Clone(obj.Object)
+	metadata, _ := fields["metadata"].(map[string]any)
+	metadata = maps.Clone(metadata)
 	entries, _ := metadata["managedFields"].([]any)
 	byManager := map[string]any{}
 	for _, entry := range entries {
@@ -142,6 +144,6 @@ func timeless(obj *object) map[string]any {
 			byManager[fmt.Sprintf("%q", []any{e["manager"], e["operation"], e["apiVersion"], e["subresource"]})] = e["fieldsV1"]
 		}
 	}
-	metadata["managedFields"] = byManager
-	return obj.Object
+	metadata["managedFields"], fields["metadata"] = byManager, metadata
+	return fields
 }

@@ -33,7 +33,9 @@ type Server struct {
 	mu       sync.Mutex
 	revision int64
 	kinds    map[schema.GroupVersionResource]*kind.Kind
+	sorted   []*kind.Kind // nil when kinds has changed
 	tables   map[schema.GroupResource]*table
+	memo     *Memo // may be nil
 	identity identity
 	collects bool // garbage
 	deleted  map[types.UID]bool

@@ -95,7 +95,7 @@ func (w *watcher) poll() <-chan struct{} {
 	changes, err := w.table.since(w.revision)
 	changed := w.table.changed
 	// A watch ends when its CRD is changed or deleted.
-	w.ended = w.server.kinds[w.GroupResource().WithVersion(w.APIVersion)] != w.kind
+	w.ended = w.server.kinds[w.GroupResource().WithVersion(w.APIVersion)] != w.kind || w.server.tables[w.GroupResource()] != w.table
 	w.server.mu.Unlock()
 
 	if err != nil {

@@ -30,10 +30,6 @@ func (s *Server) write(r *request) (int, any, error) {
 	if err := invalidOptions("PatchOptions", validation.ValidatePatchOptions(&opts, types.PatchType(r.MediaType))); err != nil {
 		return 0, nil, err
 	}
-	body, err := r.JSON()
-	if err != nil {
-		return 0, nil, badRequest(err)
-	}
 
 	var live *object
 	if stored := r.table.objects[r.key]; stored != nil {
@@ -41,11 +37,7 @@ func (s *Server) write(r *request) (int, any, error) {
 	} else if r.Verb != "create" && (!r.IsApply() || r.Subresource != "") {
 		return 0, nil, r.notFound()
 	}
-	wanted := r.replaced
-	if r.IsApply() {
-		wanted = r.applied
-	}
-	obj, err := wanted(live, body, opts)
+	obj, err := s.memo.recall(r, live, func() (*object, error) { return r.wanted(live, opts) })
 	if err != nil {
 		return 0, nil, err
 	}
@@ -60,6 +52,17 @@ func (s *Server) write(r *request) (int, any, error) {
 		return 0, nil, err
 	}
 	return code, r.present(obj), nil
+}
+
+func (r *request) wanted(live *object, opts metav1.PatchOptions) (*object, error) {
+	body, err := r.JSON()
+	if err != nil {
+		return nil, badRequest(err)
+	}
+	if r.IsApply() {
+		return r.applied(live, body, opts)
+	}
+	return r.replaced(live, body, opts)
 }
 
 func (r *request) applied(live *object, body []byte, opts metav1.PatchOptions) (*object, error) {

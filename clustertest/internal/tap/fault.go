@@ -9,7 +9,6 @@ import (
 	"sync"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/bulkhead/bulkhead/clustertest/internal/wire"
@@ -182,7 +181,7 @@ func unconvertible(call *wire.Call, kind schema.GroupVersionKind) error {
 
 // body is what the tap needs to know of a request's body.
 type body struct {
-	Metadata metav1.ObjectMeta
+	Metadata struct{ Name, GenerateName string }
 	DryRun   []string
 }
 

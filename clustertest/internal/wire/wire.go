@@ -3,11 +3,13 @@ package wire
 
 import (
 	"bytes"
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"net/http"
+	"net/url"
 	"strconv"
 	"strings"
 
@@ -30,12 +32,31 @@ type Call struct {
 	HTTP      *http.Request
 	MediaType string
 	Body      []byte
+
+	parsed *parsed
+}
+
+type parsedKey struct{}
+
+// parsed is what is known of the one request that has this very URL.
+type parsed struct {
+	url       *url.URL
+	info      request.RequestInfo
+	mediaType string
+	body      []byte
+	json      []byte // once it was asked for
 }
 
 // Parse reads req, which is for a server whose API lies under the path prefix.
 // It consumes the body; Call.HTTP is a copy of req that can still be sent.
 func Parse(req *http.Request, prefix string) (*Call, error) {
-	call := &Call{HTTP: req.Clone(req.Context())}
+	// A request passes several transports, and only the first need do the work.
+	if known, ok := req.Context().Value(parsedKey{}).(*parsed); ok && known.url == req.URL {
+		info := known.info
+		return &Call{RequestInfo: &info, HTTP: req, MediaType: known.mediaType, Body: known.body, parsed: known}, nil
+	}
+	known := &parsed{}
+	call := &Call{HTTP: req.Clone(context.WithValue(req.Context(), parsedKey{}, known)), parsed: known}
 	call.MediaType, _, _ = strings.Cut(req.Header.Get("Content-Type"), ";")
 	var err error
 	if req.Body != nil && req.Body != http.NoBody {
@@ -51,6 +72,7 @@ func Parse(req *http.Request, prefix string) (*Call, error) {
 	if call.RequestInfo, err = paths.NewRequestInfo(&http.Request{Method: req.Method, URL: &bare}); err != nil {
 		return nil, err
 	}
+	known.url, known.info, known.mediaType, known.body = call.HTTP.URL, *call.RequestInfo, call.MediaType, call.Body
 	return call, nil
 }
 
@@ -73,7 +95,14 @@ func (c *Call) IsApply() bool {
 }
 
 // JSON returns the body as JSON, whichever way it was encoded.
-func (c *Call) JSON() ([]byte, error) {
+func (c *Call) JSON() (data []byte, err error) {
+	if c.parsed.json == nil {
+		c.parsed.json, err = c.decode()
+	}
+	return c.parsed.json, err
+}
+
+func (c *Call) decode() ([]byte, error) {
 	switch {
 	case c.MediaType == runtime.ContentTypeProtobuf:
 		return protobufToJSON(c.Body)

@@ -1,0 +1,210 @@
+package explore
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/http"
+	"runtime/debug"
+	"slices"
+	"strings"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/bulkhead/bulkhead/clustertest/internal/tap"
+	"github.com/bulkhead/bulkhead/clustertest/internal/wire"
+)
+
+// stepBegins is what the point at the start of each step is called.
+const stepBegins = "start"
+
+func (r *run) currentStep() int {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.step
+}
+
+// begin starts a step whose time has come. For the set-up, only the controller is still to start.
+func (r *run) begin(step int) {
+	r.mu.Lock()
+	r.step = step
+	var possible []mishap
+	if step > 0 {
+		possible = append(possible, down)
+	}
+	if step < r.Steps {
+		possible = append(possible, early)
+	}
+	planned := r.reach(stepBegins, possible...)
+	r.stir(0)
+	if slices.Contains(planned, down) {
+		r.crash()
+	}
+	r.mu.Unlock()
+
+	if slices.Contains(planned, early) {
+		if step > 0 {
+			r.perform(step)
+			r.awaitStep()
+		}
+		r.hurry()
+	} else if step > 0 {
+		r.perform(step)
+	}
+}
+
+// hurry starts the next step before this one has settled.
+func (r *run) hurry() {
+	r.mu.Lock()
+	r.step++
+	step := r.step
+	r.mu.Unlock()
+	r.perform(step)
+	r.awaitStep()
+}
+
+// perform plays a step beside the director, so that the controller goes on while it sleeps.
+func (r *run) perform(step int) {
+	done, release := make(chan struct{}), r.hold()
+	r.setStepping(done)
+	limit := 100 * r.Patience
+	overdue := time.AfterFunc(limit, func() { r.abort(fmt.Errorf("%s does not return within %v", stepName(step), limit)) })
+	go func() {
+		err := errors.New("it ended its goroutine")
+		defer func() {
+			if err != nil {
+				r.abort(fmt.Errorf("%s failed: %w", stepName(step), err))
+			}
+			overdue.Stop()
+			r.setStepping(nil)
+			release()
+			close(done)
+		}()
+		err = catch(func() { r.stage.Step(step) })
+	}()
+}
+
+func (r *run) setStepping(done chan struct{}) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.stepping = done
+	r.restartPulse(len(r.objects))
+}
+
+// awaitStep returns when no step is under way, or the run is over.
+func (r *run) awaitStep() {
+	r.mu.Lock()
+	done := r.stepping
+	r.mu.Unlock()
+	if done != nil {
+		select {
+		case <-done:
+		case <-r.ctx.Done():
+		}
+	}
+}
+
+func stepName(step int) string {
+	if step == 0 {
+		return "the set-up"
+	}
+	return fmt.Sprint("step ", step)
+}
+
+// helperFailure is the panic with which a helper leaves the user's function.
+type helperFailure string
+
+func fatal(args ...any) {
+	panic(helperFailure(strings.TrimPrefix(fmt.Sprint(args...), "clustertest: ")))
+}
+
+func catch(do func()) (err error) {
+	defer func() {
+		switch value := recover().(type) {
+		case nil:
+		case helperFailure:
+			err = errors.New(string(value))
+		default:
+			err = errors.New(describePanic(value))
+		}
+	}()
+	do()
+	return nil
+}
+
+// describePanic is for a deferred function, whose stack still holds the frames that panicked.
+func describePanic(value any) string {
+	var places []string
+	_, frames, _ := strings.Cut(string(debug.Stack()), "\npanic(")
+	for frame := range strings.Lines(frames) {
+		if strings.HasPrefix(frame, "\t") && !strings.Contains(frame, "runtime/") && len(places) < 3 {
+			place, _, _ := strings.Cut(strings.TrimSpace(frame), " +0x")
+			places = append(places, "  at "+place)
+		}
+	}
+	return fmt.Sprintf("panic: %v\n%s", value, strings.Join(places, "\n"))
+}
+
+// stepTransport carries the requests of the set-up, the steps and the invariant.
+type stepTransport struct {
+	*run
+	next http.RoundTripper
+}
+
+func (t stepTransport) RoundTrip(req *http.Request) (*http.Response, error) {
+	if req.Method == http.MethodGet {
+		return t.next.RoundTrip(req)
+	}
+	call, err := wire.Parse(req, t.prefix)
+	if err != nil {
+		return nil, err
+	}
+	entry := tap.Describe(call)
+	t.follow(call)
+	resp, err := t.next.RoundTrip(call.HTTP)
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.step > 0 {
+		t.lines = append(t.lines, line{role: stepLine, step: t.step, text: t.name(call, entry)})
+	}
+	t.observe()
+	t.noteStatusWriter(call, true)
+	return resp, err
+}
+
+func (r *run) noteStatusWriter(call *wire.Call, isStep bool) {
+	if call.Subresource == "status" {
+		for _, k := range r.objects.targets(call) {
+			r.played[k.GetUID()] = isStep
+		}
+	}
+}
+
+// keepPlaying does what the controllers that steps have played would: when an
+// object was changed and changed back, they observe its new generation.
+func (r *run) keepPlaying() (played bool) {
+	for uid, k := range r.objects {
+		observed, _, _ := unstructured.NestedInt64(k.Object, "status", "observedGeneration")
+		if r.played[uid] && observed != k.GetGeneration() && r.expect.Observed(r.step, k.id) {
+			r.patch(k, map[string]any{"status": map[string]any{"observedGeneration": k.GetGeneration()}}, "status")
+			played = true
+		}
+	}
+	return played
+}
+
+// patch is a write by someone else. The caller holds mu.
+func (r *run) patch(k *known, fields map[string]any, subresource ...string) {
+	body, err := json.Marshal(fields)
+	if err == nil {
+		client := r.client.Resource(k.resource.WithVersion(k.GroupVersionKind().Version)).Namespace(k.GetNamespace())
+		_, err = client.Patch(r.ctx, k.GetName(), types.MergePatchType, body, metav1.PatchOptions{FieldManager: "clustertest"}, subresource...)
+	}
+	if err != nil {
+		r.abortLocked(fmt.Errorf("patch %s: %w", k.id, err))
+	}
+	r.observe()
+}

@@ -1,0 +1,214 @@
+package explore
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"net"
+	"net/http"
+	"path"
+	"slices"
+	"strings"
+	"syscall"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"github.com/bulkhead/bulkhead/clustertest/internal/outcome"
+	"github.com/bulkhead/bulkhead/clustertest/internal/tap"
+	"github.com/bulkhead/bulkhead/clustertest/internal/wire"
+)
+
+// controllerTransport carries the controller's requests, and disturbs them.
+type controllerTransport struct {
+	*process
+	next http.RoundTripper
+}
+
+func (t controllerTransport) WrappedRoundTripper() http.RoundTripper { return t.next }
+
+// exchange is one request on its way.
+type exchange struct {
+	controllerTransport
+	call    *wire.Call
+	ctx     context.Context // ends with the request or the process
+	what    string
+	passage passage
+	detail  string
+	planned []mishap
+}
+
+func (t controllerTransport) RoundTrip(req *http.Request) (*http.Response, error) {
+	call, err := wire.Parse(req, t.prefix)
+	if err != nil {
+		return nil, err
+	}
+	if t.life.Err() != nil {
+		return nil, t.refuseDead()
+	}
+	ctx, cancel := context.WithCancel(req.Context())
+	detach := context.AfterFunc(t.life, cancel)
+	finish := func() {
+		detach()
+		cancel()
+	}
+	call.HTTP = call.HTTP.WithContext(ctx)
+
+	entry := tap.Describe(call)
+	x := &exchange{controllerTransport: t, call: call, ctx: ctx, passage: read}
+	if tap.IsWrite(entry.Verb) && !entry.DryRun {
+		x.passage = write
+	}
+	t.mu.Lock()
+	x.what = t.name(call, entry)
+	t.mu.Unlock()
+	x.detail = selection(call) + " " + req.Header.Get("Accept") + " " + string(call.Body)
+
+	resp, err := x.carry()
+	if err != nil {
+		finish()
+		return nil, err
+	}
+	resp.Body = tap.Closer{ReadCloser: resp.Body, After: finish}
+	return resp, nil
+}
+
+// name is what a request is called in points and stories, the same in every run.
+func (r *run) name(call *wire.Call, entry *tap.Entry) string {
+	if !call.IsResourceRequest {
+		return entry.Verb + " " + call.Path
+	}
+	name := path.Join(entry.Namespace, entry.Name)
+	switch {
+	case entry.Resource == "events":
+		name = entry.Namespace
+	case entry.Name == "" && entry.GenerateName != "":
+		name = path.Join(entry.Namespace, entry.GenerateName+"*")
+	case entry.Name != "":
+		for _, k := range r.objects.targets(call) {
+			name = k.id.Name
+		}
+	}
+	return strings.TrimSpace(entry.Verb + " " + path.Join(call.GroupResource().String(), entry.Subresource) + " " + name)
+}
+
+// await waits at the gate. Discovery never does: REST mappers hold locks while they ask.
+func (x *exchange) await(p passage) error {
+	if !x.call.IsResourceRequest {
+		return x.ctx.Err()
+	}
+	return x.gate.wait(x.ctx, p, x.what, x.detail)
+}
+
+func (x *exchange) has(m mishap) bool { return slices.Contains(x.planned, m) }
+
+func (x *exchange) carry() (*http.Response, error) {
+	err := x.await(x.passage)
+	if err != nil {
+		return nil, err
+	}
+	x.arrive()
+	if x.has(early) {
+		x.hurry()
+	}
+	if x.has(delayed) {
+		err = x.stall(time.Second)
+	} else if wait := x.outwaitsLag(); wait > 0 {
+		err = x.stall(wait)
+	}
+	if x.has(timedOut) {
+		err = cmp.Or(x.stall(serverTimeout), error(apierrors.NewTimeoutError("request did not complete within the allotted timeout", 0)))
+	}
+	if x.has(crashBefore) {
+		return nil, x.die()
+	}
+	if x.ctx.Err() != nil {
+		return nil, x.ctx.Err()
+	}
+	refusal := cmp.Or(err, x.refusal())
+	if refusal != nil {
+		x.record(int(wire.Status(refusal).Code))
+		return wire.Refuse(x.call.HTTP, refusal), nil
+	}
+	return x.deliver()
+}
+
+// arrive makes the request a point of the run.
+func (x *exchange) arrive() {
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	x.requests++
+	x.countRequest(x.what)
+	possible := []mishap{lostAnswer, throttled, failed, timedOut, outage, forbidden, delayed}
+	switch {
+	case x.call.Verb == "watch" && x.filled[selection(x.call)]:
+		return // it is renewed at random times
+	case !x.call.IsResourceRequest:
+		possible = possible[:5] // anyone may read these, and they are in no order
+	case x.passage == write && !outcome.IsChatter(x.call.GroupResource()):
+		possible = append(possible, crashBefore, crashAfter)
+		if x.step < x.Steps && x.stepping == nil {
+			possible = append(possible, early)
+		}
+		if x.isGuarded() {
+			possible = append(possible, conflict)
+		}
+	}
+	x.planned = x.reach(x.what, possible...)
+	if len(x.planned) > 0 {
+		x.stir(0)
+	}
+	x.afflict()
+}
+
+// isGuarded reports whether the write names the version of an object that exists.
+func (x *exchange) isGuarded() bool {
+	if x.call.Verb == "create" || x.call.Name == "" || len(x.objects.targets(x.call)) == 0 {
+		return false
+	}
+	body, _ := x.call.JSON() // the server will refuse it
+	return bytes.Contains(body, []byte(`resourceVersion"`))
+}
+
+// stall holds the request up, and then queues it again.
+func (x *exchange) stall(d time.Duration) error {
+	defer x.hold()()
+	return cmp.Or(sleep(x.ctx, d), x.await(x.passage))
+}
+
+func (x *exchange) die() error {
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	if x.has(crashAfter) {
+		x.tell(crashAfter, x.what)
+	}
+	if x.life.Err() == nil {
+		x.crash()
+	}
+	return errCrashed
+}
+
+// deliver takes the request to the server, and the answer back if it is to get there.
+func (x *exchange) deliver() (*http.Response, error) {
+	send := x.sendRead
+	if x.passage == write {
+		send = x.sendWrite
+	}
+	resp, err := send()
+	if err != nil {
+		return nil, err
+	}
+	switch {
+	case x.has(crashAfter):
+		err = x.die()
+	case x.has(lostAnswer):
+		err = &net.OpError{Op: "read", Net: "tcp", Err: syscall.ECONNRESET}
+	case x.passage == write:
+		err = x.await(answer)
+	}
+	if err != nil {
+		_ = resp.Body.Close() // nobody reads it
+		return nil, err
+	}
+	return resp, nil
+}

@@ -1,0 +1,133 @@
+package explore
+
+import (
+	"cmp"
+	"fmt"
+	"net/http"
+	"strings"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/bulkhead/bulkhead/clustertest/internal/outcome"
+	"github.com/bulkhead/bulkhead/clustertest/internal/wire"
+)
+
+// sendWrite sends a write, and sees what it did.
+func (x *exchange) sendWrite() (*http.Response, error) {
+	if outcome.IsChatter(x.call.GroupResource()) {
+		return x.next.RoundTrip(x.call.HTTP)
+	}
+	if x.stage.Invariant != nil && !x.gate.holds(write) {
+		select {
+		case x.writing <- struct{}{}:
+			defer func() { <-x.writing }()
+		case <-x.ctx.Done():
+			return nil, x.ctx.Err()
+		}
+	}
+	x.follow(x.call)
+	before := x.beforeWrite()
+	resp, err := x.next.RoundTrip(x.call.HTTP)
+	if err != nil {
+		return nil, err
+	}
+	x.record(resp.StatusCode)
+	if resp.StatusCode/100 == 2 {
+		x.afterWrite(before)
+		x.checkInvariant()
+	}
+	return resp, nil
+}
+
+func (x *exchange) beforeWrite() (targets []*known) {
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	targets = x.objects.targets(x.call)
+	if x.has(conflict) {
+		x.touch(targets)
+	}
+	return targets
+}
+
+// touch makes a real conflict, with the watch event that a controller may count on,
+// and no change of content: another manager claims a label that is not there.
+func (r *run) touch(targets []*known) {
+	for _, k := range targets {
+		entries := append(k.GetManagedFields(), metav1.ManagedFieldsEntry{
+			Manager: "someone-else-" + k.GetResourceVersion(), Operation: metav1.ManagedFieldsOperationUpdate, APIVersion: k.GetAPIVersion(),
+			FieldsType: "FieldsV1", FieldsV1: metav1.NewFieldsV1(`{"f:metadata":{"f:labels":{"f:clustertest.invalid/touched":{}}}}`),
+		})
+		r.patch(k, map[string]any{"metadata": map[string]any{"managedFields": entries}})
+	}
+}
+
+func (x *exchange) afterWrite(targets []*known) {
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	x.observe()
+	x.noteStatusWriter(x.call, false)
+	for _, before := range targets {
+		after := x.objects[before.GetUID()]
+		if strings.HasPrefix(x.call.Verb, "delete") && before.GetDeletionTimestamp() == nil && (after == nil || after.GetDeletionTimestamp() != nil) {
+			x.deleted = append(x.deleted, outcome.Deletion{ID: before.id, Old: x.settled[before.GetUID()] != nil})
+		}
+	}
+}
+
+// record puts a write into the story.
+func (x *exchange) record(code int) {
+	if x.passage != write || outcome.IsChatter(x.call.GroupResource()) {
+		return
+	}
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	x.lines = append(x.lines, line{role: writeLine, step: x.step, text: fmt.Sprintf("%s: %d", x.what, code), resource: x.call.GroupResource(), what: x.what})
+}
+
+func (r *run) checkInvariant() {
+	if r.stage.Invariant == nil {
+		return
+	}
+	var broken error
+	err := catch(func() { broken = r.stage.Invariant() })
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if broken != nil || err != nil {
+		r.fail(failure{headline: "breaks the invariant", detail: cmp.Or(broken, err).Error()})
+	}
+}
+
+// follow must come before a write.
+func (r *run) follow(call *wire.Call) {
+	if r.bubble != nil || !call.IsResourceRequest || outcome.IsChatter(call.GroupResource()) {
+		return
+	}
+	err := r.world.follow(r.ctx, call.GroupResource().WithVersion(call.APIVersion))
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if err != nil {
+		r.abortLocked(err)
+	}
+	r.observe()
+}
+
+// observe catches up with the cluster, and makes each change a point of the run. The caller holds mu.
+func (r *run) observe() {
+	objects, revision, err := r.world.look(r.ctx)
+	if err != nil {
+		r.abortLocked(err)
+		return
+	}
+	var changes []change
+	r.objects, changes = r.objects.next(objects, r.Ignore)
+	for _, c := range changes {
+		k := c.subject()
+		r.resources[k.id.Kind] = k.resource
+		r.secrets.AddSecret(k.Object)
+		if c.matters() {
+			r.countChange(c)
+		}
+		r.reachChange(k)
+	}
+	r.revision = revision
+}
