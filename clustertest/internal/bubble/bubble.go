@@ -29,6 +29,8 @@ type Bubble struct {
 	Label pprof.LabelSet
 	// OnPanic hears of the panics that Kubernetes' libraries catch.
 	OnPanic func(value any)
+	// Warm says that the code has run before, so no lock is long held for a set-up that the process shares.
+	Warm bool
 
 	id        atomic.Int64
 	progress  atomic.Int64
@@ -78,8 +80,9 @@ func forgiveLeaks() {
 const (
 	firstLook = 25 * time.Millisecond
 	// While others in the process work, one of them may hold the lock.
-	sureAfter = 5 * time.Second
-	busyAfter = time.Minute
+	sureAfter  = 5 * time.Second
+	sureIfWarm = 500 * time.Millisecond
+	busyAfter  = time.Minute
 )
 
 func (b *Bubble) watch(done <-chan struct{}) error {
@@ -107,7 +110,7 @@ func (b *Bubble) watch(done <-chan struct{}) error {
 			stuck = 0
 		case c.outside != "" && stuck > sureAfter:
 			return fmt.Errorf("%w:\n%s", errOutside, c.outside)
-		case c.outside == "" && (stuck > sureAfter || stuck > 0 && !c.othersWork):
+		case c.outside == "" && (stuck > sureAfter || stuck > sureIfWarm && b.Warm || stuck > 0 && !c.othersWork):
 			return fmt.Errorf("%w:\n%s", ErrLocked, c.locked)
 		default:
 			stuck += wait

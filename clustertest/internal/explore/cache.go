@@ -5,6 +5,7 @@ import (
 	"bytes"
 	"io"
 	"net/http"
+	"regexp"
 	"slices"
 	"strconv"
 	"time"
@@ -120,7 +121,7 @@ func (s *stream) Read(p []byte) (int, error) {
 	if s.pending.Len() == 0 {
 		data, err := s.take()
 		if err == nil {
-			err = s.admit()
+			err = s.admit(data)
 		}
 		if err != nil {
 			return 0, err
@@ -140,9 +141,16 @@ func (s *stream) take() ([]byte, error) {
 	return data[:n], err
 }
 
-func (s *stream) admit() error {
+var resourceVersion = regexp.MustCompile(`"resourceVersion":"(\d+)"`)
+
+// admit waits for an event's turn. Events of different watches go in the order in which they happened.
+func (s *stream) admit(data []byte) error {
+	var revision int64
+	if match := resourceVersion.FindSubmatch(data); match != nil {
+		revision, _ = strconv.ParseInt(string(match[1]), 10, 64) // any number will do
+	}
 	for {
-		err := s.await(event)
+		err := s.gate.wait(s.ctx, &ticket{passage: event, revision: revision, name: s.what, detail: s.detail})
 		lag := s.lag()
 		if err != nil || lag <= 0 {
 			return err

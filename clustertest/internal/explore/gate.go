@@ -33,10 +33,11 @@ const (
 
 type ticket struct {
 	passage
-	name   string // the same in every run
-	detail string // for a tie
-	luck   uint64
-	called chan struct{}
+	name     string // the same in every run
+	detail   string // for a tie
+	revision int64  // of an event
+	luck     uint64
+	called   chan struct{}
 }
 
 func (t *ticket) line() string { return fmt.Sprint(t.name, " ", t.passage) }
@@ -57,11 +58,11 @@ func (g *gate) holds(p passage) bool {
 }
 
 // wait returns when it is the caller's turn.
-func (g *gate) wait(ctx context.Context, p passage, name, detail string) error {
-	if !g.holds(p) || ctx.Err() != nil {
+func (g *gate) wait(ctx context.Context, t *ticket) error {
+	if !g.holds(t.passage) || ctx.Err() != nil {
 		return ctx.Err()
 	}
-	t := &ticket{passage: p, name: name, detail: detail, called: make(chan struct{})}
+	t.called = make(chan struct{})
 	g.mu.Lock()
 	if g.shuffle != 0 {
 		// One stream of random numbers would be thrown off by each watch that is renewed.
@@ -89,7 +90,8 @@ func (g *gate) next() *ticket {
 		return nil
 	}
 	slices.SortStableFunc(g.waiting, func(a, b *ticket) int {
-		return cmp.Or(cmp.Compare(a.luck, b.luck), cmp.Compare(a.passage, b.passage), cmp.Compare(a.name, b.name), cmp.Compare(a.detail, b.detail))
+		return cmp.Or(cmp.Compare(a.luck, b.luck), cmp.Compare(a.passage, b.passage), cmp.Compare(a.revision, b.revision),
+			cmp.Compare(a.name, b.name), cmp.Compare(a.detail, b.detail))
 	})
 	t := g.waiting[0]
 	g.waiting = g.waiting[1:]

@@ -42,7 +42,7 @@ func (j *judge) play(b brief) (*journal, strictness) {
 	b.memo = j.memo
 	for b.strictness = j.strictness; ; b.strictness++ {
 		r := newRun(j.Script, b)
-		r.bubble = &bubble.Bubble{Label: pprof.Labels(ReplayVariable, b.plan.String()), OnPanic: r.onPanic}
+		r.bubble = &bubble.Bubble{Label: pprof.Labels(ReplayVariable, b.plan.String()), OnPanic: r.onPanic, Warm: b.hasty}
 		err := r.bubble.Run(j.t, r.play)
 		if err == nil {
 			return r.close(), b.strictness

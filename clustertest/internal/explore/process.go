@@ -2,6 +2,7 @@ package explore
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"net/http"
@@ -11,6 +12,7 @@ import (
 	"k8s.io/client-go/rest"
 
 	"github.com/bulkhead/bulkhead/clustertest/internal/bubble"
+	"github.com/bulkhead/bulkhead/clustertest/internal/wire"
 )
 
 const (
@@ -108,8 +110,8 @@ type process struct {
 
 var errCrashed = errors.New("clustertest: the controller has crashed")
 
-// refuseDead lets a crashed controller's goroutines end. One that would try for ever is parked.
-func (p *process) refuseDead() error {
+// answerDead lets a crashed controller's goroutines end. One that would try for ever is parked.
+func (p *process) answerDead(call *wire.Call) (*http.Response, error) {
 	p.mu.Lock()
 	p.afterlife++
 	hopeless := p.afterlife > 1000
@@ -117,5 +119,9 @@ func (p *process) refuseDead() error {
 	if hopeless {
 		select {}
 	}
-	return errCrashed
+	if call.Verb == "create" && call.Resource == "events" { // its recorder would log each that fails
+		event, err := call.JSON()
+		return wire.Reply(call.HTTP, http.StatusCreated, json.RawMessage(event)), err
+	}
+	return nil, errCrashed
 }

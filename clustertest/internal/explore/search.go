@@ -3,12 +3,9 @@ package explore
 import (
 	"cmp"
 	"errors"
-	"fmt"
 	"maps"
 	"math/rand/v2"
-	"runtime"
 	"slices"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -27,6 +24,9 @@ const (
 	followUpsFromEachTrial = 8
 )
 
+// ballast is never touched. Runs keep little and drop much, so without it Go would collect all the time.
+var ballast = sync.OnceValue(func() []byte { return make([]byte, 64<<20) })
+
 // search chooses plans within a budget.
 type search struct {
 	judge
@@ -35,13 +35,12 @@ type search struct {
 	followUps []plan
 
 	singles, triedSingles, combinations int
-	unreached, stuck, cutShort, flaky   int
+	unreached, stuck, cutShort, flaky   []plan
 }
 
 // Search disturbs a story until it finds a failure, or has spent its budget and says on what.
 func Search(t testing.TB, script *Script) (coverage string, err error) {
-	// Runs keep little and drop much, so the collector would run all the time. These pages are never touched.
-	defer runtime.KeepAlive(make([]byte, 64<<20))
+	ballast()
 	s := &search{judge: judge{Script: script, t: t, memo: server.NewMemo()}, random: rand.New(rand.NewPCG(script.Seed, 0))}
 	err = s.learn()
 	for step := 0; step < s.Steps && err == nil; step++ {
@@ -150,13 +149,13 @@ func (s *search) account(result *journal) error {
 		if confirmed != nil {
 			return s.report(s.shrink(confirmed))
 		}
-		s.flaky++
+		s.flaky = append(s.flaky, result.fired)
 	case errors.Is(result.aborted, errStuck):
-		s.stuck++
+		s.stuck = append(s.stuck, result.fired)
 	case result.aborted != nil:
-		s.cutShort++
+		s.cutShort = append(s.cutShort, result.fired)
 	case len(result.unfired) > 0:
-		s.unreached++
+		s.unreached = append(s.unreached, slices.Concat(result.fired, result.unfired))
 	case len(result.fired) < mostDisturbances:
 		// The next disturbance is chosen from this run, so it can hit the recovery from the last.
 		followUps = s.options(result, result.recovery)
@@ -165,23 +164,4 @@ func (s *search) account(result *journal) error {
 		s.followUps = append(s.followUps, append(slices.Clone(result.fired), d))
 	}
 	return nil
-}
-
-func (s *search) coverage() string {
-	rows := []string{fmt.Sprintf("tried %d of %d single disturbances and %d combinations, with seed %d", s.triedSingles, s.singles, s.combinations, s.Seed)}
-	note := func(applies bool, format string, args ...any) {
-		if applies {
-			rows = append(rows, fmt.Sprintf(format, args...))
-		}
-	}
-	note(s.triedSingles < s.singles, "%s=%d tries them all", RunsVariable, s.singles)
-	note(s.unreached > 0, "%d runs never came to their disturbance", s.unreached)
-	note(s.cutShort > 0, "%d runs were not judged, as a step failed", s.cutShort)
-	note(s.stuck > 0, "%d runs were not judged, as the controller waited while it held a lock, which stops fake time", s.stuck)
-	note(s.flaky > 0, "%d runs failed, but not when they were played again", s.flaky)
-	note(s.strictness == holdsWrites, "the controller holds a lock while it reads, so the order of reads was left to chance")
-	note(s.strictness == holdsNothing, "the controller holds a lock while it writes, so the order of requests was left to chance")
-	chance := s.expect.Chance()
-	note(len(chance) > 0, "not compared, as undisturbed runs differ there: %s", strings.Join(chance, ", "))
-	return strings.Join(rows, "\n")
 }

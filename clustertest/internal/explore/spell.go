@@ -64,6 +64,10 @@ func (x *exchange) refusal() error {
 	x.mu.Lock()
 	defer x.mu.Unlock()
 	switch now := time.Now(); {
+	case x.has(timedOut):
+		return apierrors.NewTimeoutError("request did not complete within the allotted timeout", 0)
+	case x.has(throttled) && !x.call.IsResourceRequest:
+		return apierrors.NewTooManyRequests("Too many requests, please try again later.", 0)
 	case x.has(throttled):
 		return tap.Failure(x.call, http.StatusTooManyRequests)
 	case x.has(failed):

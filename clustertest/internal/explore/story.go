@@ -65,6 +65,9 @@ func (j *journal) story(others ...*redact.Values) string {
 		when += ", with no disturbance"
 	}
 	rows := slices.Concat(j.events(), []string{""}, f.findings(mask))
+	if len(j.fired) == 0 && len(f.differences) > 0 {
+		rows = append(rows, "Undisturbed runs differ. If that is by design, add the place to Scenario.Ignore.")
+	}
 	text := fmt.Sprintf("%s, the controller %s\n\n  %s", when, f.headline, strings.TrimSpace(strings.Join(rows, "\n  ")))
 	return strings.ReplaceAll(text, "\n  \n", "\n\n")
 }

@@ -12,8 +12,6 @@ import (
 	"syscall"
 	"time"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-
 	"github.com/bulkhead/bulkhead/clustertest/internal/outcome"
 	"github.com/bulkhead/bulkhead/clustertest/internal/tap"
 	"github.com/bulkhead/bulkhead/clustertest/internal/wire"
@@ -44,7 +42,7 @@ func (t controllerTransport) RoundTrip(req *http.Request) (*http.Response, error
 		return nil, err
 	}
 	if t.life.Err() != nil {
-		return nil, t.refuseDead()
+		return t.answerDead(call)
 	}
 	ctx, cancel := context.WithCancel(req.Context())
 	detach := context.AfterFunc(t.life, cancel)
@@ -92,12 +90,12 @@ func (r *run) name(call *wire.Call, entry *tap.Entry) string {
 	return strings.TrimSpace(entry.Verb + " " + path.Join(call.GroupResource().String(), entry.Subresource) + " " + name)
 }
 
-// await waits at the gate. Discovery never does: REST mappers hold locks while they ask.
+// await waits at the gate. Discovery never waits, here or in a disturbance: REST mappers hold locks while they ask.
 func (x *exchange) await(p passage) error {
 	if !x.call.IsResourceRequest {
 		return x.ctx.Err()
 	}
-	return x.gate.wait(x.ctx, p, x.what, x.detail)
+	return x.gate.wait(x.ctx, &ticket{passage: p, name: x.what, detail: x.detail})
 }
 
 func (x *exchange) has(m mishap) bool { return slices.Contains(x.planned, m) }
@@ -116,16 +114,16 @@ func (x *exchange) carry() (*http.Response, error) {
 	} else if wait := x.outwaitsLag(); wait > 0 {
 		err = x.stall(wait)
 	}
-	if x.has(timedOut) {
-		err = cmp.Or(x.stall(serverTimeout), error(apierrors.NewTimeoutError("request did not complete within the allotted timeout", 0)))
+	if x.has(timedOut) && x.call.IsResourceRequest {
+		err = x.stall(serverTimeout)
 	}
 	if x.has(crashBefore) {
 		return nil, x.die()
 	}
-	if x.ctx.Err() != nil {
-		return nil, x.ctx.Err()
+	if err != nil {
+		return nil, err
 	}
-	refusal := cmp.Or(err, x.refusal())
+	refusal := x.refusal()
 	if refusal != nil {
 		x.record(int(wire.Status(refusal).Code))
 		return wire.Refuse(x.call.HTTP, refusal), nil
@@ -201,6 +199,8 @@ func (x *exchange) deliver() (*http.Response, error) {
 	switch {
 	case x.has(crashAfter):
 		err = x.die()
+	case x.has(lostAnswer) && !x.call.IsResourceRequest: // after a reset, client-go would sleep and try again
+		err = &net.OpError{Op: "read", Net: "tcp", Err: syscall.EHOSTUNREACH}
 	case x.has(lostAnswer):
 		err = &net.OpError{Op: "read", Net: "tcp", Err: syscall.ECONNRESET}
 	case x.passage == write:

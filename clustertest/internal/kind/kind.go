@@ -42,7 +42,10 @@ type Kind struct {
 	rules  rules
 	types  func() (managedfields.TypeConverter, error)
 
-	managers sync.Map // *managedfields.FieldManager by subresource
+	// These save work, and are filled when they are first needed.
+	publishOnce sync.Once
+	published   []byte   // the OpenAPI schema
+	managers    sync.Map // *managedfields.FieldManager by subresource
 }
 
 // Namespaces is the resource of Namespace objects.

@@ -1,6 +1,7 @@
 package kind
 
 import (
+	stdjson "encoding/json"
 	"slices"
 
 	extv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
@@ -16,19 +17,24 @@ const kindExtension = "x-kubernetes-group-version-kind"
 
 // OpenAPI returns the OpenAPI v3 document of some kinds: their schemas, and no paths.
 func OpenAPI(kinds []*Kind) any {
-	models := map[string]*spec.Schema{}
+	models := map[string]stdjson.RawMessage{}
 	for _, k := range kinds {
-		model := k.schema
-		if !k.Custom {
-			model = publish(describe(k.GroupVersionKind).Schema, nil)
-			identify(model, k.GroupVersionKind)
-		}
-		models[modelName(k.GroupVersionKind)] = model
+		k.publishOnce.Do(k.publish)
+		models[modelName(k.GroupVersionKind)] = k.published
 	}
 	return map[string]any{
 		"openapi": "3.0.0", "info": map[string]string{"title": "clustertest", "version": "unversioned"},
 		"paths": map[string]any{}, "components": map[string]any{"schemas": models},
 	}
+}
+
+func (k *Kind) publish() {
+	model := k.schema
+	if !k.Custom {
+		model = publish(describe(k.GroupVersionKind).Schema, nil)
+		identify(model, k.GroupVersionKind)
+	}
+	k.published, _ = json.Marshal(model) // it came from JSON, or from plain Go values
 }
 
 func modelName(gvk schema.GroupVersionKind) string {

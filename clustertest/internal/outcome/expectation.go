@@ -30,9 +30,7 @@ type excuse struct {
 }
 
 func (x excuse) covers(d Difference) bool {
-	below, inside := strings.CutPrefix(d.Path, x.path)
-	return d.ID == x.id && inside && (x.path == "" || below == "" || below[0] == '.' || below[0] == '[') &&
-		(!x.valueOnly || d.Want != "" && d.Got != "")
+	return d.ID == x.id && within(d.Path, x.path) && (!x.valueOnly || d.Want != "" && d.Got != "")
 }
 
 func (x expected) excused(d Difference) bool {
@@ -54,31 +52,17 @@ func Learn(first, second []Checkpoint) *Expectation {
 	}
 	for step := range first {
 		x := expected{state: e.rename(first[step].State), deletions: e.count(first[step].Deleted)}
-		for _, d := range Compare(x.state, e.rename(second[step].State)) {
+		other := e.rename(second[step].State)
+		for _, d := range Compare(x.state, other) {
 			chance := excuse{d.ID, d.Path, d.Path != "" && d.Want != "" && d.Got != ""}
 			if !chance.valueOnly {
-				chance.path = parent(d.Path) // its keys are random
+				chance.path = sharedAncestor(d.Path, pooled(x.state[d.ID]), pooled(other[d.ID])) // its keys are random
 			}
 			x.excuses = append(x.excuses, chance)
 		}
 		e.steps = append(e.steps, x)
 	}
 	return e
-}
-
-// parent cuts the last element off a path. A dot inside brackets is part of a key.
-func parent(path string) string {
-	last, inKey := 0, false
-	for i, c := range path {
-		if !inKey && (c == '.' || c == '[') {
-			last = i
-		}
-		inKey = c == '[' || inKey && c != ']'
-	}
-	if last == 0 {
-		return path
-	}
-	return path[:last]
 }
 
 // Hurried is the expectation for runs in which a step comes early, given the run
