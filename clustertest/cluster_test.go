@@ -12,8 +12,10 @@ import (
 	"testing"
 	"testing/synctest"
 
+	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
 
@@ -78,6 +80,53 @@ func TestAWatchFromBeforeTheKindWasServedHasExpired(t *testing.T) {
 	must(t, err)
 	if !strings.Contains(string(body), `"type":"ERROR"`) || !strings.Contains(string(body), `"code":410`) {
 		t.Errorf("got %s", body)
+	}
+}
+
+func TestUIDsAndGeneratedNamesRepeat(t *testing.T) {
+	identities := func(prefixes ...string) map[string]types.UID {
+		client, found := configMaps(clustertest.New(t)), map[string]types.UID{}
+		for _, prefix := range prefixes {
+			made, err := client.Create(t.Context(), &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{GenerateName: prefix}}, metav1.CreateOptions{})
+			must(t, err)
+			found[made.Name] = made.UID
+		}
+		return found
+	}
+	first := identities("a-", "a-", "b-")
+	equal(t, len(first), 3)
+	equal(t, identities("b-", "a-", "a-"), first)
+}
+
+func TestGarbageStaysUntilTheCollectorIsOn(t *testing.T) {
+	c := clustertest.New(t)
+	owner := c.Load("testdata")[0]
+	c.Apply("{apiVersion: v1, kind: Secret, metadata: {name: s, ownerReferences: [{apiVersion: apps/v1, kind: Deployment, name: web, uid: " + string(owner.GetUID()) + "}]}}")
+	c.Delete("Deployment", "web")
+	equal(t, c.Exists("Secret", "s"), true)
+	c.CollectGarbage()
+	equal(t, c.Exists("Secret", "s"), false)
+
+	var f failures
+	clustertest.Wrap(&f, c.Config()).CollectGarbage()
+	f.expect(t, "is for a cluster in memory")
+}
+
+func TestWithNoCollectorAnObjectWithNoDependentsStillGoes(t *testing.T) {
+	c := clustertest.New(t)
+	for _, policy := range []metav1.DeletionPropagation{metav1.DeletePropagationOrphan, metav1.DeletePropagationForeground} {
+		must(t, setCount(t.Context(), configMaps(c), 1))
+		must(t, configMaps(c).Delete(t.Context(), "counter", metav1.DeleteOptions{PropagationPolicy: &policy}))
+		equal(t, c.Exists("ConfigMap", "counter"), false)
+	}
+}
+
+func TestFailNeedsAnErrorCodeAndACount(t *testing.T) {
+	var f failures
+	c := clustertest.New(&f)
+	for _, args := range [][2]int{{200, 1}, {600, 1}, {500, 0}} {
+		c.Fail("Secret", args[0], args[1])
+		f.expect(t, "want a code from 400 to 599, at least once")
 	}
 }
 

@@ -1,5 +1,6 @@
 // Package clustertest runs a controller against a Kubernetes cluster in memory,
-// and breaks that cluster, or a real one, in one line.
+// and breaks that cluster, or a real one, in one line. [Explore] is a crash test
+// built on it: one call that disturbs a controller at each of its requests.
 //
 // [New] needs only Go: it opens no socket and starts no goroutine. Its
 // [Cluster.Config] serves client-go and controller-runtime unchanged. It has the
@@ -12,16 +13,16 @@
 //
 // # What it does not do
 //
-// No controller runs: no Pod appears, no status is written, and owner references
-// delete nothing. Use [Cluster.SetStatus] to play their part. Only a deleted
-// Namespace or CRD takes its objects with it. There is no authorization and no
-// admission. Built-in kinds get only their most used defaults, and are validated
-// only for types, metadata and the commonest immutable fields.
+// No controller runs: no Pod appears, and no status is written. Use
+// [Cluster.SetStatus] to play their part. A deleted Namespace or CRD takes its
+// objects with it, and owner references delete nothing until
+// [Cluster.CollectGarbage]. There is no authorization and no admission. Built-in
+// kinds get only their most used defaults, and are validated only for types,
+// metadata, size and the commonest immutable fields.
 //
 // A request that it cannot serve as a real server would is answered with 501 and
 // "clustertest does not support": subresources other than status, conversion
-// webhooks, access reviews, tables, OpenAPI v2, and foreground or orphan deletion
-// of an object with dependents. docs/testing.md has the details.
+// webhooks, access reviews, tables and OpenAPI v2. docs/testing.md has the details.
 //
 // # Naming kinds and objects
 //

@@ -37,7 +37,7 @@ func TestTheFailureInTheManualIsReal(t *testing.T) {
 	manual, err := os.ReadFile("../docs/testing.md")
 	must(t, err)
 	s := story(bug(finalizerOffFirst).twin(true))
-	failure, _, _ := strings.Cut(explore(t, s).failure, " go test -run")
+	failure := explore(t, s).failure
 	contains(t, failure, "replay:")
 	contains(t, string(manual), failure)
 }
@@ -151,6 +151,18 @@ func TestAControllerThatNeverRests(t *testing.T) {
 	contains(t, explore(t, s).failure, "with no disturbance, the controller never goes quiet", "the last change was to ConfigMap default/shop metadata.annotations.n")
 }
 
+func TestAControllerThatMakesObjectsWithoutEnd(t *testing.T) {
+	s := clustertest.Scenario{Run: func(ctx context.Context, config *rest.Config) error {
+		secrets := typedcorev1.NewForConfigOrDie(config).Secrets("default")
+		for n := 0; ctx.Err() == nil; n++ {
+			_, _ = secrets.Create(ctx, &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Name: fmt.Sprint(n)}}, metav1.CreateOptions{})
+			_ = secrets.Delete(ctx, fmt.Sprint(n), metav1.DeleteOptions{})
+		}
+		return nil
+	}}
+	contains(t, explore(t, s).failure, "never goes quiet", "it has made 2160 changes")
+}
+
 func TestAPanicThatEndsTheProcessNamesItsRun(t *testing.T) {
 	if os.Getenv("CRASH") != "" {
 		clustertest.Explore(t, story(whileItExists(func(ctx context.Context, c *controller, site *corev1.ConfigMap) error {
@@ -192,6 +204,7 @@ func TestMistakesInAScenarioAreReported(t *testing.T) {
 		`"boom at 1.1 x" is no disturb`:    {Run: idle, Replay: "boom at 1.1 x"},
 		"a story of more than 0 steps":     {Run: idle, Replay: "500 at 1.1 x"},
 		`never came to "500 at 0.1 x"`:     {Run: idle, Replay: "500 at 0.1 x"},
+		`never came to "early at 0.1 x"`:   {Run: idle, Steps: steps{createSite}, Replay: "early at 0.1 x"},
 		"Server returned no config":        {Run: idle, Replay: "undisturbed", Server: func() *rest.Config { return nil }},
 		"step 1 failed: patch ConfigMap":   {Run: idle, Steps: steps{editSite}},
 		"the set-up failed: panic: oops":   {Run: idle, Setup: func(*clustertest.Cluster) { panic("oops") }},

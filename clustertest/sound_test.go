@@ -90,6 +90,36 @@ func TestRandomNamesAndValuesAreNoFailure(t *testing.T) {
 	contains(t, coverage, "not compared", "ConfigMap default/shop metadata.annotations.hash", "Secret * data")
 }
 
+// After a lost answer the owner that lasts has another name, which is in its dependent's references.
+func TestAGeneratedOwnerIsNoFailure(t *testing.T) {
+	s := story(whileItExists(func(ctx context.Context, c *controller, site *corev1.ConfigMap) error {
+		if site.Annotations["done"] != "" {
+			return nil
+		}
+		owner := child(site, "")
+		owner.GenerateName = "owner-"
+		return inOrder(
+			func() error { return c.current(ctx, site) },
+			func() error {
+				return c.secrets.DeleteCollection(ctx, metav1.DeleteOptions{}, metav1.ListOptions{LabelSelector: "site"})
+			},
+			func() (err error) {
+				owner, err = c.secrets.Create(ctx, owner, metav1.CreateOptions{})
+				return err
+			},
+			func() error {
+				dependent := &corev1.Secret{ObjectMeta: metav1.ObjectMeta{GenerateName: "dependent-"}}
+				dependent.OwnerReferences = []metav1.OwnerReference{*metav1.NewControllerRef(owner, corev1.SchemeGroupVersion.WithKind("Secret"))}
+				_, err := c.secrets.Create(ctx, dependent, metav1.CreateOptions{})
+				return err
+			},
+			func() error { return c.note(ctx, site, "done", "yes") },
+		)
+	}))
+	s.Steps, s.Replay = s.Steps[:1], "lost-answer at 1.1 create secrets default/owner-*"
+	passes(t, s)
+}
+
 // When the edit comes early, the first color may never be seen. The child outlives the site.
 func TestHistoryIsNoFailure(t *testing.T) {
 	passes(t, story(whileItExists(func(ctx context.Context, c *controller, site *corev1.ConfigMap) error {
@@ -177,4 +207,14 @@ func TestALockAcrossRequests(t *testing.T) {
 		return nil
 	})
 	contains(t, explore(t, sleeps).failure, "fake time cannot pass: a goroutine waits for a lock", "sound_test.go")
+}
+
+func TestWaitingForTheOutsideIsReported(t *testing.T) {
+	t.Parallel()
+	outside := make(chan struct{})
+	failure := explore(t, clustertest.Scenario{Run: func(context.Context, *rest.Config) error {
+		<-outside
+		return nil
+	}}).failure
+	contains(t, failure, "waits for something outside the run", "sound_test.go")
 }

@@ -179,28 +179,3 @@ func (j *judge) report(found *journal) error {
 }
 
 func quote(text string) string { return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'" }
-
-// Replay plays the run that a setting names, and returns its failure.
-func Replay(t testing.TB, script *Script, setting string) error {
-	p, err := parsePlan(setting, script.Steps)
-	if err != nil {
-		return err
-	}
-	j := &judge{Script: script, t: t}
-	err = j.learn()
-	if d, isEarly := p.find(early); isEarly && err == nil {
-		err = j.learnHurry(d.step)
-	}
-	if err != nil {
-		return err
-	}
-	switch result := j.try(brief{plan: p, verbose: true}); {
-	case result.failure != nil:
-		return j.report(result)
-	case result.aborted != nil:
-		return fmt.Errorf("the replay was cut short: %w", result.aborted)
-	case len(result.unfired) > 0:
-		return fmt.Errorf("the replay never came to %q: the controller or the story is not the one that failed", result.unfired)
-	}
-	return nil
-}

@@ -63,7 +63,8 @@ func (r *run) start() (context.Context, <-chan error) {
 	go func() {
 		defer close(exited)
 		defer func() {
-			if value := recover(); value != nil {
+			value := recover()
+			if value != nil {
 				r.onPanic(value)
 			}
 		}()

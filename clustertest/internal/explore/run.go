@@ -93,6 +93,9 @@ func (r *run) play() {
 		return
 	}
 	defer r.stage.Close()
+	r.mu.Lock()
+	r.observe()
+	r.mu.Unlock()
 	r.perform(0)
 	r.awaitStep()
 	var controller sync.WaitGroup
@@ -102,7 +105,8 @@ func (r *run) play() {
 			controller.Go(r.supervise)
 		}
 		r.settle()
-		if r.restartStale() {
+		restarted := r.restartStale()
+		if restarted {
 			r.settle()
 		}
 		r.judge()

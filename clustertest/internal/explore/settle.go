@@ -58,9 +58,9 @@ func (r *run) countRequest(what string) {
 	}
 }
 
-func (r *run) countChange(c change) {
-	r.stir(0)
-	r.changes, r.last = r.changes+1, c
+// countChange fails one whose requests are all different.
+func (r *run) countChange() {
+	r.changes++
 	if r.changes > 10*r.limit {
 		r.restless(fmt.Sprintf("it has made %d changes", 10*r.limit))
 	}
@@ -81,7 +81,8 @@ func (r *run) restless(how string) {
 // settle directs the run until the step has settled, or the run is over.
 func (r *run) settle() {
 	for r.ctx.Err() == nil {
-		if r.bubble != nil && r.admitOne() {
+		admitted := r.bubble != nil && r.admitOne()
+		if admitted {
 			continue
 		}
 		wait := r.remaining()
@@ -134,7 +135,8 @@ func (r *run) remaining() time.Duration {
 		return moment
 	case quiet < moment:
 		return moment - quiet
-	case r.expect != nil && r.keepPlaying():
+	case len(r.unobserved()) > 0:
+		r.keepPlaying()
 		return moment
 	case r.hasty && !r.calmAt.Equal(r.compared):
 		r.compared = r.calmAt

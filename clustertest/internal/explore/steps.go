@@ -1,7 +1,6 @@
 package explore
 
 import (
-	"encoding/json"
 	"errors"
 	"fmt"
 	"net/http"
@@ -9,10 +8,6 @@ import (
 	"slices"
 	"strings"
 	"time"
-
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/bulkhead/bulkhead/clustertest/internal/tap"
 	"github.com/bulkhead/bulkhead/clustertest/internal/wire"
@@ -173,38 +168,4 @@ func (t stepTransport) RoundTrip(req *http.Request) (*http.Response, error) {
 	t.observe()
 	t.noteStatusWriter(call, true)
 	return resp, err
-}
-
-func (r *run) noteStatusWriter(call *wire.Call, isStep bool) {
-	if call.Subresource == "status" {
-		for _, k := range r.objects.targets(call) {
-			r.played[k.GetUID()] = isStep
-		}
-	}
-}
-
-// keepPlaying does what the controllers that steps have played would: when an
-// object was changed and changed back, they observe its new generation.
-func (r *run) keepPlaying() (played bool) {
-	for uid, k := range r.objects {
-		observed, _, _ := unstructured.NestedInt64(k.Object, "status", "observedGeneration")
-		if r.played[uid] && observed != k.GetGeneration() && r.expect.Observed(r.step, k.id) {
-			r.patch(k, map[string]any{"status": map[string]any{"observedGeneration": k.GetGeneration()}}, "status")
-			played = true
-		}
-	}
-	return played
-}
-
-// patch is a write by someone else. The caller holds mu.
-func (r *run) patch(k *known, fields map[string]any, subresource ...string) {
-	body, err := json.Marshal(fields)
-	if err == nil {
-		client := r.client.Resource(k.resource.WithVersion(k.GroupVersionKind().Version)).Namespace(k.GetNamespace())
-		_, err = client.Patch(r.ctx, k.GetName(), types.MergePatchType, body, metav1.PatchOptions{FieldManager: "clustertest"}, subresource...)
-	}
-	if err != nil {
-		r.abortLocked(fmt.Errorf("patch %s: %w", k.id, err))
-	}
-	r.observe()
 }

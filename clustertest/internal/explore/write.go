@@ -6,8 +6,6 @@ import (
 	"net/http"
 	"strings"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-
 	"github.com/bulkhead/bulkhead/clustertest/internal/outcome"
 	"github.com/bulkhead/bulkhead/clustertest/internal/wire"
 )
@@ -49,22 +47,14 @@ func (x *exchange) beforeWrite() (targets []*known) {
 	return targets
 }
 
-// touch makes a real conflict, with the watch event that a controller may count on,
-// and no change of content: another manager claims a label that is not there.
-func (r *run) touch(targets []*known) {
-	for _, k := range targets {
-		entries := append(k.GetManagedFields(), metav1.ManagedFieldsEntry{
-			Manager: "someone-else-" + k.GetResourceVersion(), Operation: metav1.ManagedFieldsOperationUpdate, APIVersion: k.GetAPIVersion(),
-			FieldsType: "FieldsV1", FieldsV1: metav1.NewFieldsV1(`{"f:metadata":{"f:labels":{"f:clustertest.invalid/touched":{}}}}`),
-		})
-		r.patch(k, map[string]any{"metadata": map[string]any{"managedFields": entries}})
-	}
-}
-
 func (x *exchange) afterWrite(targets []*known) {
 	x.mu.Lock()
 	defer x.mu.Unlock()
+	last := x.last
 	x.observe()
+	if x.last != last {
+		x.countChange()
+	}
 	x.noteStatusWriter(x.call, false)
 	for _, before := range targets {
 		after := x.objects[before.GetUID()]
@@ -125,7 +115,8 @@ func (r *run) observe() {
 		r.resources[k.id.Kind] = k.resource
 		r.secrets.AddSecret(k.Object)
 		if c.matters() {
-			r.countChange(c)
+			r.last = c
+			r.stir(0)
 		}
 		r.reachChange(k)
 	}
