@@ -153,6 +153,15 @@ func TestStepsThatPlayAnotherControllerAreNoFailure(t *testing.T) {
 	passes(t, s)
 }
 
+// Until its watch is back, it makes a child for a site that is gone, which the collector deletes.
+func TestRacingTheCollectorIsNoFailure(t *testing.T) {
+	s := story(keepChild)
+	s.Replay = "stale at 3.1 change of ConfigMap default/shop; 403 at 3.2 watch configmaps default"
+	passes(t, s)
+	s.Replay = "lag at 3.1 change of ConfigMap default/shop"
+	passes(t, s)
+}
+
 func TestAStepWithAFaultThatLasts(t *testing.T) {
 	s := story(keepChild)
 	s.Steps[1] = func(c *clustertest.Cluster) {

@@ -46,7 +46,7 @@ func (x *exchange) afflict() {
 }
 
 // outwaitsLag is how long to hold a request that goes round in circles while a
-// cache lags, as when the collector deletes each child of a parent that is gone.
+// cache lags, as one does that conflicts until the cache has caught up.
 // Real time would end that by itself, but fake time stands still for it.
 func (x *exchange) outwaitsLag() (wait time.Duration) {
 	x.mu.Lock()

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net/http"
 	"strings"
+	"time"
 
 	"github.com/bulkhead/bulkhead/clustertest/internal/outcome"
 	"github.com/bulkhead/bulkhead/clustertest/internal/wire"
@@ -24,7 +25,7 @@ func (x *exchange) sendWrite() (*http.Response, error) {
 		}
 	}
 	x.follow(x.call)
-	before := x.beforeWrite()
+	before, population := x.beforeWrite()
 	resp, err := x.next.RoundTrip(x.call.HTTP)
 	if err != nil {
 		return nil, err
@@ -34,17 +35,32 @@ func (x *exchange) sendWrite() (*http.Response, error) {
 		x.afterWrite(before)
 		x.checkInvariant()
 	}
+	if resp.StatusCode == http.StatusCreated {
+		x.paceCollector(population)
+	}
 	return resp, nil
 }
 
-func (x *exchange) beforeWrite() (targets []*known) {
+// paceCollector takes a second over each child of a dead parent that is made again and
+// again. A real collector takes time too, during which the controller's cache catches up.
+func (x *exchange) paceCollector(population int) {
+	x.mu.Lock()
+	circling := len(x.objects) <= population && x.repeats[x.what] > 3
+	x.mu.Unlock()
+	if circling {
+		defer x.hold()()
+		_ = sleep(x.ctx, time.Second) // the gate checks
+	}
+}
+
+func (x *exchange) beforeWrite() (targets []*known, population int) {
 	x.mu.Lock()
 	defer x.mu.Unlock()
 	targets = x.objects.targets(x.call)
 	if x.has(conflict) {
 		x.touch(targets)
 	}
-	return targets
+	return targets, len(x.objects)
 }
 
 func (x *exchange) afterWrite(targets []*known) {
