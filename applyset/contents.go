@@ -24,14 +24,15 @@ func (x *executor) contentsOf(ctx context.Context, client *kube.Client, containe
 	if object.RefOf(container).IsDefinition() {
 		return x.instancesOf(ctx, client, container)
 	}
-	kinds := x.kindsToInspect()
+	kinds, used := x.kindsToInspect()
 	found, errs := make([][]*unstructured.Unstructured, len(kinds)), make([]error, len(kinds))
 	each(len(kinds), func(i int) {
 		mapping, err := x.applier.opts.Mapper.Lookup(ctx, kinds[i])
 		if err == nil && kube.Namespaced(mapping) {
 			found[i], err = x.sample(ctx, client, kube.Address{Mapping: mapping, Namespace: container.GetName()}, marks.PartOf)
 		}
-		if !meta.IsNoMatchError(err) && !apierrors.IsForbidden(err) && !fault.IsTypeMissing(err) {
+		neverOurs := apierrors.IsForbidden(err) && !used[kinds[i].GroupKind()] // few operators have a right to every kind
+		if !meta.IsNoMatchError(err) && !neverOurs && !fault.IsTypeMissing(err) {
 			errs[i] = err
 		}
 	})
@@ -79,7 +80,7 @@ func (x *executor) sample(ctx context.Context, client *kube.Client, at kube.Addr
 }
 
 // kindsToInspect are those that any set is known to use, and those that most often hold what cannot be made again.
-func (x *executor) kindsToInspect() []schema.GroupVersionKind {
+func (x *executor) kindsToInspect() (kinds []schema.GroupVersionKind, used map[schema.GroupKind]bool) {
 	versions := map[schema.GroupKind]string{
 		{Kind: "PersistentVolumeClaim"}: "v1", {Kind: "Secret"}: "v1", {Kind: "ConfigMap"}: "v1",
 		{Group: "apps", Kind: "StatefulSet"}: "v1", {Group: "apps", Kind: "Deployment"}: "v1",
@@ -91,16 +92,17 @@ func (x *executor) kindsToInspect() []schema.GroupVersionKind {
 	for _, m := range memories {
 		record.Orders = record.Orders.Union(m.read().scopes)
 	}
+	used = map[schema.GroupKind]bool{}
 	for s := range record.Orders {
 		versions[s.Kind] += ""
+		used[s.Kind] = true
 	}
 	for _, kind := range x.inUse {
-		versions[kind.GroupKind()] = kind.Version
+		versions[kind.GroupKind()], used[kind.GroupKind()] = kind.Version, true
 	}
-	var kinds []schema.GroupVersionKind
 	for kind, version := range versions {
 		kinds = append(kinds, kind.WithVersion(version))
 	}
 	slices.SortFunc(kinds, func(a, b schema.GroupVersionKind) int { return cmp.Compare(a.String(), b.String()) })
-	return kinds
+	return kinds, used
 }

@@ -3,6 +3,7 @@ package applyset_test
 import (
 	"net/http"
 	"testing"
+	"time"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
@@ -95,5 +96,22 @@ func TestAnEmptyListPrunesNothingUnlessAllowed(t *testing.T) {
 		w.apply(w.children("Secret x")...)
 		w.expect(w.apply(), applyset.ErrEmpty.Error())
 		w.check(w.Exists("Secret", "x"), "it is gone")
+	})
+}
+
+func TestANamespaceStaysWhileAKindInUseCannotBeSeenInIt(t *testing.T) {
+	inWorld(t, func(w *world) {
+		w.apply(w.children("Namespace far", "Secret x")...)
+		w.Apply(`{apiVersion: v1, kind: Secret, metadata: {name: theirs, namespace: far, labels: {` + applyset.PartOfLabel + `: another}}}`)
+		w.restart(applyset.Options{Cache: snapshot{}.refresh(w, kinds...)})
+		w.Forbid("Secret", "list")
+		result := w.apply(w.children("Secret x")...)
+		w.expect(result, "listing what it holds")
+		for range 10 {
+			if time.Sleep(result.RetryAfter); result.Err() != nil {
+				result = w.apply(w.children("Secret x")...)
+			}
+		}
+		w.expect(result, "released Namespace far")
 	})
 }

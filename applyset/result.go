@@ -137,7 +137,7 @@ func (r *report) include(earlier Result) {
 		}
 		if i := slices.IndexFunc(r.Objects, func(o ObjectResult) bool { return o.Ref == written.Ref }); i < 0 {
 			r.Objects = append(r.Objects, written)
-		} else if r.Objects[i].Action == Unchanged {
+		} else if now := r.Objects[i].Action; now == Unchanged || now == Held && written.Action == Deleted {
 			r.Objects[i] = written
 		}
 	}

@@ -85,11 +85,12 @@ func (l *line) check(t Ticket, now time.Time) *Refusal {
 	l.advance(now)
 	w := l.waiters[t.place()]
 	if w != nil {
-		w.asked = true
 		if now.Before(w.floor) || !w.invited && w.ticket.Attempt == t.Attempt {
+			w.asked = true
 			return new(w.refusal)
 		}
 		if w.invited {
+			w.asked = false // so that an invitation which goes unused lapses, and does not wake its owner for ever
 			return nil
 		}
 	}

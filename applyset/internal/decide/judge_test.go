@@ -192,6 +192,7 @@ func TestWhatARemovalMakesOfItsAnswers(t *testing.T) {
 		"it holds another's object":    {definition, []decide.Answer{holding(theirs)}, "inspect release => released unwanted it holds Gadget far/g, which is not this set's"},
 		"it holds a member":            {definition, []decide.Answer{holding(newMember("Gadget/g", stored.Tag{}).Object)}, "inspect => held unwanted it holds Gadget home/g"},
 		"it may not be looked into":    {definition, []decide.Answer{{Err: forbidden}}, "inspect release => released unwanted what it holds cannot be listed: forbidden: no"},
+		"a Namespace is given time":    {"Namespace//far", []decide.Answer{{Err: forbidden}}, "inspect => failed Denied listing what it holds: forbidden: no"},
 		"it cannot be looked into now": {definition, []decide.Answer{{Err: errors.New("timeout")}}, "inspect => failed Unavailable listing what it holds: timeout"},
 	} {
 		round := decide.Removals(newSet(), decide.Situation{Members: []decide.Member{newMember(c.member, stored.Tag{})}})

@@ -13,8 +13,12 @@ import (
 	"github.com/bulkhead/bulkhead/internal/retry"
 )
 
-// mostBlindLooks is how often a container's contents may fail to show before it is released.
-const mostBlindLooks = 3
+// How often a container's contents may fail to show before it is released. A
+// Namespace has many kinds, so it is given the time for one's fault to pass.
+const (
+	blindLooksAtDefinition = 3
+	blindLooksAtNamespace  = 8
+)
 
 func newRemoval(m Member, release bool) Task {
 	t := Task{Ref: m.Ref, Live: m.Object, first: m.Object, Ours: true, conflicts: m.conflicts, stage: deleting}
@@ -85,7 +89,8 @@ func (t *Task) inspected(set *Set, answer Answer) {
 		if t.Ref.IsNamespace() {
 			t.Verdict.Note = takesAlong
 		}
-	case t.Memo.blind >= mostBlindLooks || fault.IsRefusal(answer.Err) && !fault.IsThrottle(answer.Err):
+	case t.Memo.blind >= blindLooksAtNamespace,
+		t.Ref.IsDefinition() && (t.Memo.blind >= blindLooksAtDefinition || fault.IsRefusal(answer.Err) && !fault.IsThrottle(answer.Err)):
 		t.releaseInstead(fmt.Sprintf("what it holds cannot be listed: %v", answer.Err))
 	default:
 		t.fail(Classify(t.Ref, fmt.Errorf("listing what it holds: %w", answer.Err)))
