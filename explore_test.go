@@ -19,6 +19,9 @@ type step = func(*clustertest.Cluster)
 
 // explore has no assertion: a disturbed run must only end where the undisturbed one does.
 func explore(t *testing.T, text string, runs int, steps ...step) {
+	if *server != "" {
+		t.Skip("runs in memory only")
+	}
 	spec, err := graph.Parse("graph.yaml", []byte(text))
 	must(t, err)
 	g, err := graph.Compile(t.Context(), spec, graph.Options{})
