@@ -1,5 +1,7 @@
 MODULES := . examples examples/bench
-WITH_CONTROL_PLANE := assets=$$(hack/control-plane) && export KUBEBUILDER_ASSETS=$$assets &&
+# `make test KUBERNETES=1.29` runs on the oldest supported server.
+KUBERNETES ?=
+WITH_CONTROL_PLANE := assets=$$(KUBERNETES=$(KUBERNETES) hack/control-plane) && export KUBEBUILDER_ASSETS=$$assets &&
 
 .PHONY: demo test lint bench
 
