@@ -7,6 +7,7 @@ import (
 	"sync"
 	"time"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
@@ -144,6 +145,8 @@ func (x *executor) send(ctx context.Context, client *kube.Client, at kube.Addres
 		live, err = client.Apply(ctx, at, step.Manager, step.Body)
 	case decide.Post, decide.TryCreate:
 		live, err = client.Create(ctx, at, step.Manager, step.Body, step.Op == decide.TryCreate)
+	case decide.Edit:
+		live, err = client.Patch(ctx, at, t.Live, step.Body, metav1.PatchOptions{FieldManager: step.Manager, FieldValidation: metav1.FieldValidationStrict})
 	case decide.Patch, decide.Release:
 		live, err = client.Patch(ctx, at, t.Live, step.Body, kube.Lenient(step.Manager))
 	case decide.Delete:

@@ -34,7 +34,7 @@ func (x *executor) predict(ctx context.Context, at kube.Address, t decide.Task, 
 		if content, answer.Err = object.Copy(step.Body); answer.Err == nil {
 			content, answer.Err = ssa.Apply(content, t.Live.Object, step.Manager, t.Kind)
 		}
-	case decide.Patch, decide.Release:
+	case decide.Edit, decide.Patch, decide.Release:
 		content, answer.Err = patched(t.Live.Object, step.Body)
 	}
 	if content != nil {

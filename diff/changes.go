@@ -6,7 +6,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	"github.com/bulkhead/bulkhead/diff/internal/defaults"
+	"github.com/bulkhead/bulkhead/internal/defaults"
 	"github.com/bulkhead/bulkhead/internal/fieldpath"
 	"github.com/bulkhead/bulkhead/internal/redact"
 	"github.com/bulkhead/bulkhead/internal/ssa"

@@ -7,7 +7,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/runtime"
 
-	"github.com/bulkhead/bulkhead/diff/internal/defaults"
+	"github.com/bulkhead/bulkhead/internal/defaults"
 	"github.com/bulkhead/bulkhead/internal/fieldpath"
 	"github.com/bulkhead/bulkhead/schemas"
 )

@@ -55,7 +55,7 @@ func appendPath(paths []string, at *place) []string {
 // keyOf returns as much of an item as a step to it tells.
 func keyOf(step fieldset.Step) any {
 	fields := map[string]any{}
-	for _, key := range selectorOf(step).Keys {
+	for _, key := range fieldset.Selector(step).Keys {
 		if key.Name == "" {
 			return key.Value
 		}

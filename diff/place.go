@@ -54,7 +54,7 @@ func (p *place) item(it item) *place {
 		return rule[0].Kind != fieldpath.FieldKind && (it.step == fieldset.Step{} || it.wantIndex < 0 || matches(rule))
 	})
 	child.step = fieldpath.Element{Kind: fieldpath.IndexKind, Index: it.index}
-	selector := selectorOf(it.step)
+	selector := fieldset.Selector(it.step)
 	masksKey := func(rule fieldpath.Path) bool {
 		return len(rule) == 0 || slices.ContainsFunc(selector.Keys, func(key fieldpath.Key) bool { return rule[0].MatchesField(key.Name) })
 	}
@@ -64,22 +64,8 @@ func (p *place) item(it item) *place {
 	return child
 }
 
-// selectorOf spells a step to an item in a path, where an empty key is left out.
-func selectorOf(step fieldset.Step) fieldpath.Element {
-	e := fieldpath.Element{Kind: fieldpath.KeysKind}
-	if step.Value != nil {
-		e.Keys = []fieldpath.Key{{Value: fieldpath.Text((*step.Value).Unstructured())}}
-	} else if step.Key != nil {
-		for _, key := range *step.Key {
-			e.Keys = append(e.Keys, fieldpath.Key{Name: key.Name, Value: fieldpath.Text(key.Value.Unstructured())})
-		}
-	}
-	e.Keys = slices.DeleteFunc(e.Keys, func(key fieldpath.Key) bool { return key.Value == "" })
-	return e
-}
-
 // idOf is the same for 80 and "80", so that a key of the wrong type is shown as that.
-func idOf(step fieldset.Step) string { return fieldpath.Path{selectorOf(step)}.String() }
+func idOf(step fieldset.Step) string { return fieldpath.Path{fieldset.Selector(step)}.String() }
 
 // wantIndexes counts the desired items from 1, by idOf.
 func (p *place) wantIndexes(keys ssa.Keys) map[string]int {

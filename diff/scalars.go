@@ -10,7 +10,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/bulkhead/bulkhead/diff/internal/defaults"
+	"github.com/bulkhead/bulkhead/internal/defaults"
 	"github.com/bulkhead/bulkhead/schemas"
 )
 

@@ -89,3 +89,17 @@ func (s Set) Listed() bool {
 func (s Set) IsLeaf() bool {
 	return len(s) > 0 && !slices.ContainsFunc(s, func(share Share) bool { return share.Beneath != nil })
 }
+
+// Give returns a whole object's Set with one manager as the only owner of a place and all beneath it.
+func (s Set) Give(place []Step, to Manager, apiVersion string) Set {
+	s, given := slices.Clone(s), fieldpath.NewSet(place)
+	if !slices.ContainsFunc(s, func(share Share) bool { return share.Manager == to }) {
+		s = append(s, Share{Manager: to, APIVersion: apiVersion, Beneath: &fieldpath.Set{}})
+	}
+	for i, share := range s {
+		if s[i].Beneath = share.Beneath.RecursiveDifference(given); share.Manager == to {
+			s[i].Beneath = s[i].Beneath.Union(given)
+		}
+	}
+	return s
+}

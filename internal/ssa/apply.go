@@ -26,12 +26,18 @@ func Apply(desired, live map[string]any, manager string, kind *schemas.Kind) (ma
 	if err != nil {
 		return nil, err
 	}
+	object, _, err := r.Result()
+	return object, err
+}
+
+// Result is Apply for a request. It also reports whether the server would refuse a list item of the body.
+func (r *Request) Result() (object map[string]any, refused bool, err error) {
 	outcome, err := r.Merge()
 	if err != nil {
-		return nil, err
+		return nil, false, err
 	}
-	object := runtime.DeepCopyJSON(outcome.Object)
-	return object, fieldset.Write(object, outcome.owners)
+	object = runtime.DeepCopyJSON(outcome.Object)
+	return object, outcome.refused, fieldset.Write(object, outcome.owners)
 }
 
 // identity is what no entry lists, and no apply removes.
@@ -46,6 +52,7 @@ type Outcome struct {
 	Object map[string]any
 	// Ours is what the manager would own.
 	Ours, owners fieldset.Set
+	refused      bool
 }
 
 // Merge replays the apply. A body with a list item that the server refuses is
@@ -87,7 +94,7 @@ func (r *Request) Merge() (Outcome, error) {
 		}
 	}
 	if fit.refused {
-		return Outcome{object, r.Root.Ours, r.entries}, nil
+		return Outcome{object, r.Root.Ours, r.entries, true}, nil
 	}
 	owners[us].APIVersion = r.apiVersion
 	for i := range owners {
@@ -96,7 +103,7 @@ func (r *Request) Merge() (Outcome, error) {
 			owners[i].Beneath = set.Set().Difference(identity)
 		}
 	}
-	return Outcome{object, owners[us : us+1], owners}, nil
+	return Outcome{object, owners[us : us+1], owners, false}, nil
 }
 
 // oneVersion takes a field to have the same name in every version. Only the server can convert.

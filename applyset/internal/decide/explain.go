@@ -21,11 +21,16 @@ func (t *Task) explain(set *Set) {
 	case t.Live == nil && t.Thorough:
 		t.Verdict.Diff, _ = t.compare(set, t.Want.body, nil)
 	case t.Live != nil && !t.Want.policy.CreateOnly && len(t.Verdict.Diff.Changes) == 0:
-		t.Verdict.Diff, _ = t.compare(set, t.Want.steady, t.takenOver(set))
-		for i, change := range t.Verdict.Diff.Changes {
-			if change.Op == diff.Remove && len(change.Managers) == 0 {
-				t.Verdict.Diff.Changes[i].Managers = t.takenFrom(set, change.Path)
-			}
+		t.explainUpdate(set, t.takenOver(set))
+	}
+}
+
+// explainUpdate takes Live with all that the update may remove as ours.
+func (t *Task) explainUpdate(set *Set, taken *unstructured.Unstructured) {
+	t.Verdict.Diff, _ = t.compare(set, t.Want.steady, taken)
+	for i, change := range t.Verdict.Diff.Changes {
+		if change.Op == diff.Remove && len(change.Managers) == 0 {
+			t.Verdict.Diff.Changes[i].Managers = t.takenFrom(set, change.Path)
 		}
 	}
 }

@@ -19,6 +19,7 @@ const (
 	Create              // apply Body, unless the object exists
 	Post                // create Body, on a server that refuses Create's guard
 	Apply               // apply Body, which has its own guards
+	Edit                // Patch of the content, which the server checks as strictly as an Apply
 	Patch               // merge Body into this version of the object
 	Release             // Patch that takes it out of the set
 	Delete              // delete this version of the object
@@ -46,7 +47,7 @@ type Needs struct {
 // Needs follow from what a step does, so that no decision can forget one.
 func (s Step) Needs() Needs {
 	return Needs{
-		Recorded:      s.Joins || s.Op == Apply,
+		Recorded:      s.Joins || s.Op == Apply || s.Op == Edit,
 		ParentAlive:   s.Joins,
 		ParentCurrent: s.Op == Release || s.Op == Delete,
 	}

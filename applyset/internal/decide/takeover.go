@@ -18,6 +18,9 @@ func (t *Task) formerManagers(set *Set) (managers []fieldset.Manager) {
 	if !t.Ours {
 		names = append(slices.Clip(names), "kubectl-client-side-apply")
 	}
+	if fieldset.Of(t.Live.Object, editor(set)) != nil { // an edit was cut short
+		names = append(slices.Clip(names), editor(set).Name)
+	}
 	if len(names) == 0 || t.Want.policy.CreateOnly {
 		return nil
 	}

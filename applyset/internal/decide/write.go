@@ -20,6 +20,7 @@ type writeState struct {
 	wasCreating  bool // when a guard last failed
 	refusesGuard bool // the server takes no create that names a version
 	tookOver     bool
+	edit         editState
 }
 
 func (t *Task) firstStep(set *Set) Step {
@@ -49,11 +50,18 @@ func (t *Task) create(set *Set) Step {
 }
 
 func (t *Task) update(set *Set) Step {
-	if taken := t.takenOver(set); taken != t.Live && !t.write.tookOver {
+	if t.write.edit.applied {
+		return t.dropEditor(set)
+	}
+	taken := t.takenOver(set)
+	body, carries := t.updateBody(set)
+	if step, needed := t.editStep(set, body, taken); needed {
+		return step
+	}
+	if taken != t.Live && !t.write.tookOver {
 		metadata := map[string]any{"managedFields": object.Map(taken.Object, "metadata")["managedFields"]}
 		return Step{Op: Patch, Body: map[string]any{"metadata": metadata}, Manager: set.Manager, Joins: !t.Ours}
 	}
-	body, carries := t.updateBody(set)
 	body, metadata := object.WithMetadata(body)
 	metadata["uid"] = string(t.Live.GetUID())
 	if carries || !t.Ours {
@@ -83,24 +91,35 @@ func (t *Task) updateBody(set *Set) (body map[string]any, carries bool) {
 }
 
 func (t *Task) observeWrite(set *Set, step Step, answer Answer, now time.Time) {
+	isUpdate := step.Op == Apply || step.Op == Edit
+	if isUpdate && answer.Err != nil {
+		if answer.Err = t.reconsider(set, step, answer.Err); answer.Err == nil {
+			return
+		}
+	}
 	switch {
 	case step.Op == TryCreate && (answer.Err == nil || apierrors.IsAlreadyExists(answer.Err)):
 		t.stage = deleting // the server validates a new object before it finds the name taken
-	case step.Op == Apply && t.mayRecreate(set) && isImmutable(answer.Err, t.Verdict.Diff):
+	case isUpdate && t.mayRecreate(set) && isImmutable(answer.Err, t.Verdict.Diff):
 		t.stage = vetting
 	case answer.Err != nil:
 		t.refusedWrite(set, answer.Err, now)
+	case step.Op == Get && t.write.edit.stored && t.isStillOurs(set, answer.Object):
+		t.Live, t.stage = answer.Object, updating // its controller is quick to answer an edit with a status
 	case step.Op == Get:
+		t.write.edit = editState{}
 		t.write.refusesGuard = t.write.wasCreating && answer.Object == nil
 		t.Live, t.confirmed, t.stage, t.write.tookOver = answer.Object, true, judging, false
 	case step.Op == Delete:
 		t.Live, t.Memo.uid, t.Memo.wanted = answer.Object, "", ""
-		t.stage, t.Verdict.Action = creating, Recreated
+		t.stage, t.Verdict.Action, t.write.edit = creating, Recreated, editState{}
 		if t.Live != nil {
 			t.awaitDeletion(set)
 		}
 	case step.Op == Post && !t.Want.policy.CreateOnly:
 		t.Live, t.Ours, t.stage = answer.Object, true, updating // which turns the fields into applied ones
+	case step.Op == Edit:
+		t.Live, t.Ours, t.write.tookOver, t.write.edit.stored = answer.Object, true, true, true
 	case step.Op == Patch && t.stage == updating:
 		t.Live, t.write.tookOver = answer.Object, true
 	default:
@@ -114,7 +133,14 @@ func (t *Task) observeWrite(set *Set, step Step, answer Answer, now time.Time) {
 			t.Memo.resorted = t.isReordered(set)
 		}
 		t.reportFight(now)
+		if t.write.edit.stored {
+			t.stage, t.write.edit.applied = updating, true
+		}
 	}
+}
+
+func (t *Task) isStillOurs(set *Set, live *unstructured.Unstructured) bool {
+	return live != nil && live.GetUID() == t.Live.GetUID() && HasLabels(set, live) && !object.Terminating(live)
 }
 
 func (t *Task) refusedWrite(set *Set, err error, now time.Time) {

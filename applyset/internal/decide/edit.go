@@ -1,0 +1,204 @@
+package decide
+
+import (
+	"reflect"
+	"slices"
+	"strings"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/bulkhead/bulkhead/diff"
+	"github.com/bulkhead/bulkhead/internal/fault"
+	"github.com/bulkhead/bulkhead/internal/fieldpath"
+	"github.com/bulkhead/bulkhead/internal/fieldset"
+	"github.com/bulkhead/bulkhead/internal/object"
+)
+
+// An apply cannot remove what is not ours, nor empty a map without making it
+// null. Where that matters, an Edit makes the whole update at once, so that the
+// server stores all of it or nothing. The apply that follows only claims the
+// fields, and then the editor's entry in managedFields is dropped.
+type editState struct {
+	// refusal is the server's first, and diff what it refused.
+	refusal error
+	diff    diff.Result
+	// guesses are the leftovers that may have caused it. The first is being tried.
+	guesses [][]leftover
+
+	malformed, stored, applied bool
+}
+
+// mostGuesses bounds the requests that a refused update adds.
+const mostGuesses = 3
+
+// editor is apart from the set's own name, under which a user's code may write too.
+func editor(set *Set) fieldset.Manager {
+	return fieldset.Manager{Name: set.Manager + "/edit", Operation: fieldset.Update}
+}
+
+// editStep returns a step if an apply of body would not give what a create would.
+func (t *Task) editStep(set *Set, body map[string]any, live *unstructured.Unstructured) (step Step, needed bool) {
+	if t.write.edit.stored || t.write.edit.malformed {
+		return Step{}, false
+	}
+	f := t.survey(set, live)
+	obstacles := t.clearable(f, func(l leftover) bool { return l.inTheWay })
+	if guesses := t.write.edit.guesses; len(guesses) > 0 {
+		obstacles = append(obstacles, guesses[0]...)
+	}
+	if len(obstacles)+len(t.Want.ignored) > 0 {
+		live = seized(set, live, obstacles)
+		f = t.foresee(set, body, live)
+	}
+	switch {
+	case f.object == nil, len(obstacles)+len(f.emptied) == 0:
+		return Step{}, false
+	case !t.described:
+		return Step{Op: Describe}, true
+	}
+	t.explainEdit(set, live, obstacles, f.emptied)
+	return Step{Op: Edit, Body: mergePatch(t.Live.Object, f.object), Manager: editor(set).Name, Joins: !t.Ours}, true
+}
+
+// survey takes the ignored paths as wanted, so that what follows from them stays too.
+func (t *Task) survey(set *Set, live *unstructured.Unstructured) forecast {
+	if len(t.Want.ignored) == 0 {
+		return t.foresee(set, t.Want.body, live)
+	}
+	return t.foresee(set, t.Want.carrying(set, slices.Repeat([]bool{true}, len(t.Want.ignored)), live), live)
+}
+
+// clearable returns the chosen leftovers, but for those that hold something ignored.
+func (t *Task) clearable(f forecast, chosen func(leftover) bool) []leftover {
+	return slices.DeleteFunc(slices.Clone(f.leftovers), func(l leftover) bool {
+		return !chosen(l) || slices.ContainsFunc(t.Want.ignored, func(ignored fieldpath.Path) bool {
+			without := t.Live.DeepCopy().Object
+			l.path.Remove(without)
+			return !reflect.DeepEqual(ignored.Values(without), ignored.Values(t.Live.Object))
+		})
+	})
+}
+
+// seized returns live with the obstacles as ours alone, so that a replayed apply removes them.
+func seized(set *Set, live *unstructured.Unstructured, obstacles []leftover) *unstructured.Unstructured {
+	live = live.DeepCopy()
+	owners, _ := fieldset.Read(live.Object) // the forecast has read them
+	for _, obstacle := range obstacles {
+		owners = owners.Give(obstacle.steps, set.Applier(), live.GetAPIVersion())
+	}
+	_ = fieldset.Write(live.Object, owners) // they came from JSON
+	return live
+}
+
+func (t *Task) explainEdit(set *Set, live *unstructured.Unstructured, obstacles []leftover, emptied map[string]any) {
+	t.explainUpdate(set, live)
+	for i := range t.Verdict.Diff.Changes {
+		change := &t.Verdict.Diff.Changes[i]
+		if empty := emptied[change.Path]; empty != nil && change.Op == diff.Remove {
+			change.Op, change.New, change.Unsure, change.Reason = diff.Replace, empty, false, ""
+		}
+		for _, obstacle := range obstacles {
+			if isWithin(change.Path, obstacle.path.String()) {
+				change.Owned, change.Managers = false, obstacle.Theirs.Managers()
+			}
+		}
+	}
+}
+
+func isWithin(path, outer string) bool {
+	return path == outer || strings.HasPrefix(path, outer+".") || strings.HasPrefix(path, outer+"[")
+}
+
+func mergePatch(from, to map[string]any) map[string]any {
+	patch := map[string]any{}
+	for name := range from {
+		if _, stays := to[name]; !stays {
+			patch[name] = nil
+		}
+	}
+	for name, value := range to {
+		before, wasMap := from[name].(map[string]any)
+		after, isMap := value.(map[string]any)
+		switch {
+		case reflect.DeepEqual(from[name], value):
+		case wasMap && isMap:
+			patch[name] = mergePatch(before, after)
+		default:
+			patch[name] = value
+		}
+	}
+	return patch
+}
+
+// reconsider looks for another way to make an update that the server has refused.
+// It returns the error that stands, or nil if there is one more thing to try.
+func (t *Task) reconsider(set *Set, step Step, err error) error {
+	e := &t.write.edit
+	switch {
+	case e.stored:
+		return err
+	case step.Op == Edit && isMalformed(err):
+		e.malformed = true // such a refusal quotes the whole object, and that of an apply does not
+		return nil
+	case e.malformed, !fault.IsMistake(err):
+		return err
+	case e.refusal == nil:
+		e.refusal, e.diff, e.guesses = err, t.Verdict.Diff, t.guess(set, fault.Causes(err))
+	default:
+		e.guesses = e.guesses[1:]
+	}
+	if len(e.guesses) > 0 {
+		return nil
+	}
+	t.Verdict.Diff = e.diff
+	return e.refusal
+}
+
+func isMalformed(err error) bool {
+	return fault.IsMistake(err) && (apierrors.IsBadRequest(err) ||
+		slices.ContainsFunc(fault.Causes(err), func(c metav1.StatusCause) bool { return c.Field == "patch" }))
+}
+
+// guess returns the leftovers that a refusal names, and then each that may have
+// taken the place of a field of ours. A wrong guess is refused too, and so clears nothing.
+func (t *Task) guess(set *Set, causes []metav1.StatusCause) (guesses [][]leftover) {
+	f := t.survey(set, t.takenOver(set))
+	blamed := func(blames func(metav1.StatusCause, leftover) bool) []leftover {
+		return t.clearable(f, func(l leftover) bool {
+			return !l.inTheWay && slices.ContainsFunc(causes, func(c metav1.StatusCause) bool { return blames(c, l) })
+		})
+	}
+	if named := blamed(isNamed); len(named) > 0 {
+		guesses = append(guesses, named)
+	}
+	guesses = slices.AppendSeq(guesses, slices.Chunk(blamed(t.maybeSwapped), 1))
+	return guesses[:min(len(guesses), mostGuesses)]
+}
+
+// isNamed spares another's field if only its value is refused: that is for its owner to change.
+func isNamed(cause metav1.StatusCause, l leftover) bool {
+	return cause.Field == l.field.String() && (len(l.Theirs) == 0 || cause.Type == metav1.CauseTypeForbidden)
+}
+
+func (t *Task) maybeSwapped(cause metav1.StatusCause, l leftover) bool {
+	isChoice := fault.Mentions(strings.ToLower(cause.Message), "only one", "exactly one", "at most one", "mutually exclusive")
+	parent := l.field[:len(l.field)-1].String()
+	isNear := cause.Field == "<nil>" || isWithin(cause.Field, parent) || isWithin(parent, cause.Field)
+	return l.besideNew && len(l.Theirs) > 0 && isNear && (t.write.repairs || isChoice)
+}
+
+// dropEditor leaves the edited fields to the apply that has claimed them.
+func (t *Task) dropEditor(set *Set) Step {
+	entries, _ := object.Map(t.Live.Object, "metadata")["managedFields"].([]any)
+	rest := slices.DeleteFunc(slices.Clone(entries), func(item any) bool {
+		entry, _ := item.(map[string]any)
+		return entry["manager"] == editor(set).Name
+	})
+	if len(rest) == len(entries) {
+		t.stage = done
+		return Step{Op: Done}
+	}
+	return Step{Op: Patch, Body: map[string]any{"metadata": map[string]any{"managedFields": rest}}, Manager: set.Manager}
+}
