@@ -11,11 +11,17 @@
 // happened to the nodes. No pass waits for a cache or for readiness: the engine
 // wakes the parent when a child, a reference or a watch's health changes.
 //
+// What no watch will report the end of is retried with back-off, through
+// [Result.RetryAfter]. That includes a graph's Go functions, which also have a
+// deadline. While [Engine.Start] runs, a child's write that hangs goes on
+// without its pass, and the objects of a kind that fails share a few probes.
+//
 // # Ownership
 //
 // The engine puts a finalizer and a record on the parent before it writes a
-// child, and tears the children down when the parent is deleted. It never
-// changes the objects that it is given, and its results hold no Secret value.
+// child, and tears the children down when the parent is deleted, or releases
+// them if it has [OrphanAnnotation]. It never changes the objects that it is
+// given, and its results hold no Secret value.
 //
 // # Concurrency
 //

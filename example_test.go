@@ -91,6 +91,39 @@ func ExampleEngine_Plan() {
 	// 1 to write, 1 unchanged, 0 not known yet, 0 failed
 }
 
+// A result says why each child was written, and who had changed it.
+func ExampleResult() {
+	ctx, cluster := context.Background(), clustertest.New(log.Default())
+	defer cluster.Close()
+	cluster.Apply(teamCRD)
+	g, err := graph.Compile(ctx, graph.Template("limits", `{apiVersion: v1, kind: ConfigMap, metadata: {name: limits}, data: {seats: "5"}}`), graph.Options{})
+	if err != nil {
+		log.Fatal(err)
+	}
+	engine, err := bulkhead.New(cluster.Config(), g, bulkhead.Options{Name: "teams"})
+	if err != nil {
+		log.Fatal(err)
+	}
+	if _, err := engine.Reconcile(ctx, cluster.Apply(blueTeam)[0]); err != nil {
+		log.Fatal(err)
+	}
+
+	cluster.Apply(`{apiVersion: v1, kind: ConfigMap, metadata: {name: limits}, data: {seats: "500"}}`)
+	result, err := engine.Reconcile(ctx, cluster.Get("Team", "blue"))
+	if err != nil {
+		log.Fatal(err)
+	}
+	for _, child := range result.Objects {
+		for _, change := range child.Diff.Changes {
+			fmt.Println(child.Ref, child.Action, child.Cause, change.Path, change.Managers)
+		}
+	}
+	fmt.Println(result.WokenBy)
+	// Output:
+	// ConfigMap default/limits updated drift data.seats [clustertest]
+	// [the caller]
+}
+
 func ExampleController() {
 	ctx, cancel := context.WithCancel(context.Background())
 	defer cancel()

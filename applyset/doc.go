@@ -12,7 +12,9 @@
 // server has shown a kind to be empty. An object that exists and is not ours is
 // refused, unless its [Policy] adopts it. A delete needs the seal that ties our
 // marks to that very object, the parent as the server has it, and no node that
-// may still want the object. It has preconditions.
+// may still want or need the object: see [Pass.MayWant] and [Pass.NotReady]. It
+// has preconditions. A Namespace that is seen to hold another set's members is
+// released in place of deleted, and so is a CRD with others' instances.
 //
 // # Writes
 //
@@ -25,7 +27,8 @@
 // Each object has its own result and deadline. A failure that a retry can help
 // sets [Result.RetryAfter]; passes before then repeat the error without asking
 // the server. When many objects of a kind fail, a few probes stand in for them.
-// Nothing blocks to wait for an object to go. Results and errors hold no Secret value.
+// While [Applier.Start] runs, a slow write goes on without its pass. Nothing
+// blocks to wait for an object to go. Results and errors hold no Secret value.
 //
 // # Concurrency
 //

@@ -69,6 +69,28 @@ func ExampleApplier_Begin() {
 	// [unchanged ServiceAccount default/db held ServiceAccount default/app: node app is waiting or has failed]
 }
 
+// A node that waits, and knows its names, holds no other object of its kind.
+func ExamplePass_MayWant() {
+	ctx, cluster := context.Background(), clustertest.New(log.Default())
+	defer cluster.Close()
+	parent := cluster.Apply(`{apiVersion: v1, kind: ConfigMap, metadata: {name: release}}`)[0]
+	applier, err := applyset.New(cluster.Config(), applyset.Options{Name: "installer"})
+	if err != nil {
+		log.Fatal(err)
+	}
+	show(applier.Apply(ctx, parent, applyset.Children(account("app"), account("old")), applyset.PassOptions{}))
+
+	pass, err := applier.Begin(ctx, parent, []applyset.Node{{ID: "app"}}, applyset.PassOptions{})
+	if err != nil {
+		log.Fatal(err)
+	}
+	pass.MayWant("app", applyset.Ref{Kind: "ServiceAccount", Name: "app"})
+	fmt.Println(pass.Finish(ctx).Objects)
+	// Output:
+	// [created ServiceAccount default/app created ServiceAccount default/old]
+	// [held ServiceAccount default/app: node app has not rendered and may want it deleted ServiceAccount default/old]
+}
+
 func ExampleID() {
 	fmt.Println(applyset.ID(applyset.Ref{Kind: "Secret", Namespace: "default", Name: "my-set"}))
 	fmt.Println(applyset.ID(applyset.Ref{Group: "set.test", Kind: "Par", Name: "p"}))
