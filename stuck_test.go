@@ -16,6 +16,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/bulkhead/bulkhead"
+	"github.com/bulkhead/bulkhead/applyset"
 	"github.com/bulkhead/bulkhead/graph"
 )
 
@@ -302,7 +303,7 @@ func TestAKindThatHangsTakesNoWorker(t *testing.T) {
 				w.setApp("healthy", `{v: new, secret: true}`) // the same kind as those that hang
 				w.setApp("p0", `{v: new, secret: true}`)      // a sibling of one that hangs
 				w.within(200*time.Millisecond, w.ready("healthy"), w.has("ConfigMap p0", "data.v", "new"))
-				w.within(time.Second, holds(most.Load() <= int64(workers)+20, "%d requests hung at once", most.Load()),
+				w.within(time.Second, holds(most.Load() <= 40, "%d requests hung at once", most.Load()),
 					w.everyApp(50, func(name string) check { return w.says(name, "status:False", "Secret NS/"+name) }))
 
 				close(healed)
@@ -310,6 +311,57 @@ func TestAKindThatHangsTakesNoWorker(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestAHealthyObjectLandsAmidACrowdThatHangs(t *testing.T) {
+	for name, c := range map[string]struct {
+		exists bool
+		limit  time.Duration
+	}{"an update": {true, 2 * time.Second}, "a create, which looks like the others": {false, time.Minute}} {
+		t.Run(name, func(t *testing.T) {
+			inMemory(t, func(w *world) {
+				w.intercept(func(r *http.Request) *http.Response {
+					if r.Method != http.MethodPatch || !strings.Contains(r.URL.Path, "/configmaps/p") {
+						return nil
+					}
+					select {
+					case <-time.After(10 * time.Second):
+					case <-r.Context().Done():
+					}
+					return refusal(500, "InternalError", "failed calling webhook: timeout")
+				})
+				w.run(oneChild)
+				if c.exists {
+					w.setApp("healthy", `{v: old}`)
+					w.until(w.ready("healthy"))
+				}
+				for i := range 100 {
+					w.setApp(fmt.Sprint("p", i), `{v: x}`)
+					if time.Sleep(50 * time.Millisecond); i == 50 {
+						w.setApp("healthy", `{v: new}`)
+					}
+				}
+				time.Sleep(c.limit)
+				w.now(w.has("ConfigMap healthy", "data.v", "new"))
+			})
+		})
+	}
+}
+
+func TestAPanicInConfineIsRetriedForAReference(t *testing.T) {
+	inMemory(t, func(w *world) {
+		healed := time.Now().Add(time.Minute)
+		w.setApp("p", `{}`)
+		w.runWith(w.compile(w.parse(`resources: [{id: all, externalRef: {apiVersion: v1, kind: ConfigMap, metadata: {selector: {}}}}]`)),
+			bulkhead.Options{Confine: func(_, _ applyset.Ref) error {
+				if time.Now().Before(healed) {
+					panic("not yet")
+				}
+				return nil
+			}}, 0)
+		w.still(w.reported("not yet"))
+		w.within(11*time.Second, w.ready("p"))
+	})
 }
 
 func TestASlowWebhookGetsItsTime(t *testing.T) {

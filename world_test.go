@@ -256,7 +256,8 @@ type check func() error
 // within fails the story unless the checks all hold at some moment before the limit.
 func (w *world) within(limit time.Duration, checks ...check) {
 	w.t.Helper()
-	for deadline := time.Now().Add(limit); ; time.Sleep(20 * time.Millisecond) {
+	began := time.Now()
+	for deadline := began.Add(limit); ; time.Sleep(min(20*time.Millisecond+time.Since(began)/20, time.Until(deadline))) {
 		var errs []error
 		for _, c := range checks {
 			errs = append(errs, c())

@@ -72,11 +72,13 @@ func (x *executor) act(ctx context.Context, v *view, t decide.Task, step decide.
 const repeatVerb = "repeat a mistake"
 
 func (x *executor) ticketFor(t decide.Task) gate.Ticket {
-	ticket := gate.Ticket{Verb: "write", Owner: x.set.Parent, Object: t.Ref, Attempt: t.Attempt(&x.set)}
+	ticket := gate.Ticket{Verb: "update", Owner: x.set.Parent, Object: t.Ref, Attempt: t.Attempt(&x.set)}
 	if t.Want == nil {
 		ticket.Verb = "remove"
 	} else if t.Mistake(&x.set) != nil {
 		ticket.Verb = repeatVerb // in a line of its own, so that it keeps nothing healthy waiting
+	} else if t.Live == nil {
+		ticket.Verb = "create" // or a crowd of new objects would keep those waiting that have worked so far
 	}
 	return ticket
 }

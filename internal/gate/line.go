@@ -17,6 +17,8 @@ const (
 	interval = 2 * time.Second
 	// longestWait is when a waiter asks again even though nobody has invited it.
 	longestWait = time.Minute
+	// mostScouts is how many requests may hang so that those which were never sent get their try.
+	mostScouts = 24
 )
 
 type lineKey struct {
@@ -145,11 +147,21 @@ func (l *line) delay() time.Duration { return retry.Probe.Delay(l.probes+1, l.ke
 
 // advance invites the next probe if it is due.
 func (l *line) advance(now time.Time) {
-	if !now.Before(l.nextProbe) && l.invite() {
-		l.probes++
-		l.probeAt(now.Add(l.delay()))
+	if now.Before(l.nextProbe) || !l.invite(anyone) {
+		return
+	}
+	l.probes++
+	l.probeAt(now.Add(l.delay()))
+	// Nothing but its own try tells a healthy object from those that hang.
+	for n := l.detached + 1; l.isSlow() && n < mostScouts; n++ {
+		if !l.invite(untried) {
+			return
+		}
 	}
 }
+
+func anyone(*waiter) bool    { return true }
+func untried(w *waiter) bool { return !w.refusal.Own }
 
 func (l *line) probeAt(when time.Time) {
 	l.nextProbe = when
@@ -166,10 +178,10 @@ func (l *line) probeAt(when time.Time) {
 }
 
 // invite lets the first waiter go, and reports whether there was one.
-func (l *line) invite() bool {
+func (l *line) invite(among func(*waiter) bool) bool {
 	var first *waiter
 	for _, w := range l.waiters {
-		if !w.invited && !w.sending && (first == nil || cmp.Or(w.lane.probed-first.lane.probed, w.rank-first.rank) < 0) {
+		if !w.invited && !w.sending && among(w) && (first == nil || cmp.Or(w.lane.probed-first.lane.probed, w.rank-first.rank) < 0) {
 			first = w
 		}
 	}

@@ -86,7 +86,7 @@ func (t *Turn) Passed() {
 				if w != nil {
 					w.lane.probed = -l.gate.nextSerial() // what healed it has probably healed its namespace
 				}
-				l.invite()
+				l.invite(anyone)
 			}
 		}
 		if w != nil {

@@ -46,7 +46,7 @@ func definitionGraph(ctx context.Context) (*graph.Graph, error) {
 				return nil, err
 			}
 			return d.crd(scope)
-		}, options...)
+		}, append(options, graph.WithPolicy(graph.Policy{DeleteContents: true}))...) // as in Crossplane, the instances go with their definition
 	}
 	scheme := runtime.NewScheme()
 	if err := apiext.AddToScheme(scheme); err != nil {
