@@ -103,12 +103,14 @@ linters:
             - k8s.io/client-go/util/csaupgrade
             - github.com/bulkhead/bulkhead/applyset/internal/stored
             - github.com/bulkhead/bulkhead/diff
+            - github.com/bulkhead/bulkhead/internal/defaults
             - github.com/bulkhead/bulkhead/internal/fault
             - github.com/bulkhead/bulkhead/internal/field
             - github.com/bulkhead/bulkhead/internal/marks
             - github.com/bulkhead/bulkhead/internal/object
             - github.com/bulkhead/bulkhead/internal/redact
             - github.com/bulkhead/bulkhead/internal/retry
+            - github.com/bulkhead/bulkhead/internal/ssa
             - github.com/bulkhead/bulkhead/schemas
         internal:
           files: ["${base-path}/internal/**", "!${base-path}/internal/ssa/**", "!$test"]
