@@ -43,7 +43,7 @@ func TestAFunctionThatWaitsForADurationIsLeftAloneUntilThenOrUntilWoken(t *testi
 
 		w.engine.Wake(types.NamespacedName{Namespace: w.ns, Name: "p"})
 		w.still()
-		wokenBy := w.results[len(w.results)-1].WokenBy
+		wokenBy := w.passes()[len(w.passes())-1].WokenBy
 		w.now(holds(slices.Equal(wokenBy, []string{"Engine.Wake"}), "woken by %q", wokenBy))
 	})
 }

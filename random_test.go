@@ -115,16 +115,11 @@ func TestEveryParentHealsOnceItsFaultsEnd(t *testing.T) {
 // waitCalmly fails if the controller spins meanwhile.
 func (w *world) waitCalmly(d time.Duration) {
 	w.t.Helper()
-	passes := func() int {
-		w.mu.Lock()
-		defer w.mu.Unlock()
-		return len(w.results)
-	}
 	for end := time.Now().Add(d); time.Now().Before(end); {
-		before := passes()
+		before := len(w.passes())
 		w.ResetRequests()
 		time.Sleep(min(time.Until(end), time.Second))
-		w.now(holds(passes()-before <= 100 && len(w.Requests()) <= 200, "%d passes in a second, and:\n%.2000s", passes()-before, w.Requests()))
+		w.now(holds(len(w.passes())-before <= 100 && len(w.Requests()) <= 200, "%d passes in a second, and:\n%.2000s", len(w.passes())-before, w.Requests()))
 	}
 }
 

@@ -515,9 +515,9 @@ func TestTheDefaultLogExplainsEachWrite(t *testing.T) {
 		w.delete("ConfigMap p")
 		w.still(w.logged(`"action"="created" "cause"="missing"`, "/p was deleted"))
 
-		lines := len(w.log)
+		lines := len(w.lines())
 		w.engine.WakeAll()
 		w.still()
-		w.now(holds(len(w.log) == lines, "a settled pass logged %q", w.log[lines:]))
+		w.now(holds(len(w.lines()) == lines, "a settled pass logged %q", w.lines()[lines:]))
 	})
 }

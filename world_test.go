@@ -250,6 +250,19 @@ func bodyOf(r *http.Request) string {
 	return string(data)
 }
 
+// passes returns the results so far, and lines the log.
+func (w *world) passes() []*bulkhead.Result {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return slices.Clone(w.results)
+}
+
+func (w *world) lines() []string {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return slices.Clone(w.log)
+}
+
 // A check says what is not so yet.
 type check func() error
 
@@ -267,10 +280,8 @@ func (w *world) within(limit time.Duration, checks ...check) {
 			return
 		}
 		if !time.Now().Before(deadline) {
-			w.mu.Lock()
-			last := slices.Clone(w.results[max(0, len(w.results)-2):])
-			w.mu.Unlock()
-			w.t.Fatalf("after %v: %v\nthe last passes: %.2000v", limit, err, last)
+			passes := w.passes()
+			w.t.Fatalf("after %v: %v\nthe last passes: %.2000v", limit, err, passes[max(0, len(passes)-2):])
 		}
 	}
 }
