@@ -1,3 +1,6 @@
+// The race detector empties pools and turns optimizations off, so it changes what is allocated.
+//go:build !race
+
 package lang
 
 import (
