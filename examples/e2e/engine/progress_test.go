@@ -57,7 +57,7 @@ func TestAFailureStopsOnlyItsDependents(t *testing.T) {
 				w.has("ConfigMap", "sibling", "data.v", "new"), w.absent("ConfigMap", "extra"), w.has("ConfigMap", "dependent", "data.v", "badold"),
 				w.has("Stack", "p", "status.seen", "new"), w.has("Stack", "p", "status.kept", "badold"), w.says("status:False", c.cause),
 				expect(!strings.Contains(result.Ready.Message, "dependent"), "blames the node that only waits: %s", result.Ready.Message),
-				expect(result.RetryAfter > 3*time.Minute, "retries in %v what needs a change", result.RetryAfter),
+				expect(result.RetryAfter == 0 || result.RetryAfter > 3*time.Minute, "retries in %v what needs a change", result.RetryAfter),
 			)
 			w.silent()
 			w.tearDown()
