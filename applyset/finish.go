@@ -121,6 +121,8 @@ func (p *Pass) updateRecord(ctx context.Context, found *survey, r *report) {
 			return nil, decide.ErrParentChanged // someone has recorded what we have not surveyed
 		case p.parent.failed != nil:
 			return nil, p.parent.failed
+		case object.Terminating(p.parent.live) && p.parent.isMarked():
+			return p.set.Marks(next), nil // or its teardown would wait for a kind that was recorded in vain
 		}
 		return p.parent.marking(next)
 	})

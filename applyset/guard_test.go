@@ -115,3 +115,13 @@ func TestANamespaceStaysWhileAKindInUseCannotBeSeenInIt(t *testing.T) {
 		w.expect(result, "released Namespace far")
 	})
 }
+
+func TestAKindThatWasNeverWrittenHoldsUpNoTeardown(t *testing.T) {
+	inWorld(t, func(w *world) {
+		w.Forbid("Secret", "list", "create", "patch")
+		w.once(http.MethodPatch, "x", func() { w.Delete("App", "p") }) // once the kind is recorded
+		w.expect(w.apply(w.children("Secret x")...), "forbidden")
+		result := w.tearDown()
+		w.check(result.TornDown, "%v", result.Errors)
+	})
+}
