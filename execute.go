@@ -106,9 +106,11 @@ func (x *executor) read(ctx context.Context, q graph.Query, ref *applyset.Ref) (
 	case byName && ref.Namespace == "":
 		ref.Namespace = home.Namespace
 	}
-	if err := x.confine(home, *ref); err != nil {
-		x.retry(nil)
-		return nil, err
+	if confine := x.engine.opts.Confine; confine != nil {
+		if err := fault.Catch(func() error { return confine(home, *ref) }); err != nil {
+			x.retry(nil)
+			return nil, err
+		}
 	}
 
 	target := informer.Target{Kind: q.Kind, Namespace: ref.Namespace}
@@ -135,18 +137,6 @@ func (x *executor) read(ctx context.Context, q graph.Query, ref *applyset.Ref) (
 		return objects, err
 	}
 	return x.readServer(ctx, kube.Address{Mapping: mapping, Namespace: ref.Namespace, Name: ref.Name}, target)
-}
-
-func (x *executor) confine(home, ref applyset.Ref) (err error) {
-	defer func() {
-		if cause := recover(); cause != nil {
-			err = fmt.Errorf("panic: %v", cause)
-		}
-	}()
-	if x.engine.opts.Confine == nil {
-		return nil
-	}
-	return x.engine.opts.Confine(home, ref)
 }
 
 func (x *executor) readServer(ctx context.Context, at kube.Address, target informer.Target) (objects []*unstructured.Unstructured, err error) {

@@ -10,6 +10,7 @@ import (
 
 	"github.com/bulkhead/bulkhead/applyset/internal/decide"
 	"github.com/bulkhead/bulkhead/applyset/internal/stored"
+	"github.com/bulkhead/bulkhead/internal/fault"
 	"github.com/bulkhead/bulkhead/internal/kube"
 	"github.com/bulkhead/bulkhead/internal/object"
 )
@@ -74,7 +75,7 @@ func (p *Pass) start(id string) (*node, error) {
 func eachWrite(writes []write, stage func(int, *write) error) {
 	each(len(writes), func(i int) {
 		if w := &writes[i]; w.task.Verdict.Failure == nil {
-			if err := guarded(func() error { return stage(i, w) }); err != nil {
+			if err := fault.Catch(func() error { return stage(i, w) }); err != nil {
 				w.fail(err)
 			}
 		}

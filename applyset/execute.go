@@ -91,7 +91,7 @@ func (x *executor) think(ctx context.Context, v *view, t decide.Task) (decide.Ta
 
 // drive takes a task to its end.
 func (x *executor) drive(ctx context.Context, client *kube.Client, v *view, t decide.Task, step decide.Step) decide.Task {
-	err := guarded(func() error {
+	err := fault.Catch(func() error {
 		for step.Op != decide.Done {
 			t, step = x.advance(ctx, client, v, t, step)
 		}

@@ -164,13 +164,3 @@ func each(count int, do func(int)) {
 	}
 	_ = group.Wait() // nothing above returns an error
 }
-
-// guarded keeps a panic in a caller's callback or object with the one child that met it.
-func guarded(step func() error) (err error) {
-	defer func() {
-		if cause := recover(); cause != nil {
-			err = fmt.Errorf("panic: %v", cause)
-		}
-	}()
-	return step()
-}

@@ -60,7 +60,7 @@ func (p *Pass) survey(ctx context.Context, search bool) *survey {
 	}
 	each(len(unread), func(j int) {
 		i := unread[j]
-		errs[i] = guarded(func() (err error) {
+		errs[i] = fault.Catch(func() (err error) {
 			views[i], err = p.reader.look(ctx, scopes[i], kinds)
 			return err
 		})

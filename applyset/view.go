@@ -104,7 +104,7 @@ func (r *reader) confirm(ctx context.Context, cached *view) *view {
 func (r *reader) load(ctx context.Context, v *view, fresh bool) {
 	defer close(v.loaded)
 	v.objects = map[string]*unstructured.Unstructured{}
-	err := guarded(func() error {
+	err := fault.Catch(func() error {
 		if r.cache == nil {
 			return r.readServer(ctx, v)
 		}
@@ -172,7 +172,7 @@ func (r *reader) inTurn(s object.Scope, list func() error) error {
 	if refusal != nil {
 		return failureOf(s.Ref(""), refusal)
 	}
-	err := guarded(list)
+	err := fault.Catch(list)
 	if err == nil || fault.IsTypeMissing(err) {
 		turn.Passed()
 		return err
@@ -253,6 +253,6 @@ func (r *reader) dropShown(ctx context.Context, v *view) {
 	r.mu.Unlock()
 	if written && !v.live {
 		scratch := &view{scope: v.scope, mapping: v.mapping, objects: map[string]*unstructured.Unstructured{}}
-		_ = guarded(func() error { return r.readCache(ctx, scratch) }) // if it cannot tell, they stay
+		_ = fault.Catch(func() error { return r.readCache(ctx, scratch) }) // if it cannot tell, they stay
 	}
 }

@@ -1,4 +1,4 @@
-// Package fault tells the API server's errors apart.
+// Package fault tells the API server's errors apart, and makes errors of panics.
 package fault
 
 import (
