@@ -150,7 +150,7 @@ func (x *executor) send(ctx context.Context, client *kube.Client, at kube.Addres
 	case decide.Patch, decide.Release:
 		live, err = client.Patch(ctx, at, t.Live, step.Body, kube.Lenient(step.Manager))
 	case decide.Delete:
-		live, err = client.Delete(ctx, at, t.Live)
+		live, err = client.Delete(ctx, at, t.Live, step.Propagation)
 	default:
 		err = fmt.Errorf("there is no op %d", step.Op)
 	}

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
@@ -35,6 +36,8 @@ func Children[T runtime.Object](objects ...T) []Child {
 type Policy struct {
 	// Adopt takes over an object that exists, unless it is in another set.
 	Adopt bool
+	// AdoptControlled is Adopt for only those objects whose controlling owner reference names the parent.
+	AdoptControlled bool
 	// TakeOver names field managers whose fields become ours, so that those which
 	// the child lacks are removed. Adoption does that to kubectl's client-side apply anyway.
 	TakeOver []string
@@ -51,6 +54,9 @@ type Policy struct {
 	DeleteContents bool
 	// Ignore lists paths that are set on creation and then left to others.
 	Ignore []string
+	// Propagation is how the object is deleted. Foreground waits for its dependents,
+	// and Orphan leaves them. The default is Background.
+	Propagation metav1.DeletionPropagation
 }
 
 // Node is a source of children. Until a pass has applied it, the children that it

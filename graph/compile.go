@@ -15,6 +15,7 @@ import (
 	"github.com/bulkhead/bulkhead/graph/internal/lang"
 	"github.com/bulkhead/bulkhead/graph/internal/template"
 	"github.com/bulkhead/bulkhead/internal/fieldpath"
+	"github.com/bulkhead/bulkhead/internal/object"
 	"github.com/bulkhead/bulkhead/schemas"
 )
 
@@ -185,6 +186,9 @@ func (c *compiler) checkModifiers(n *node) {
 	}
 	if !n.policy.isZero() && (n.typ == ValueNode || n.typ == ReferenceNode) {
 		at.addf([]any{"policy"}, "the node writes nothing, so it can have no policy")
+	}
+	if err := object.CheckPropagation(n.policy.Propagation); err != nil {
+		at.addf([]any{"policy", "propagation"}, "%v", err)
 	}
 	for i, path := range n.policy.Ignore {
 		if _, err := fieldpath.Parse(path); err != nil {

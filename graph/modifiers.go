@@ -3,6 +3,7 @@ package graph
 import (
 	"slices"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/bulkhead/bulkhead/graph/internal/typed"
@@ -74,6 +75,8 @@ func WithPolicy(policy Policy) NodeOption {
 type Policy struct {
 	// Adopt takes an existing object that is not ours.
 	Adopt bool
+	// AdoptControlled takes only an object whose controlling owner reference names the parent.
+	AdoptControlled bool
 	// TakeOver names earlier field managers, whose fields become ours. What the template lacks of them is removed.
 	TakeOver []string
 	// Keep releases an object that is no longer wanted instead of deleting it.
@@ -86,6 +89,8 @@ type Policy struct {
 	DeleteContents bool
 	// Ignore lists paths that are set on creation and then left to others, such as `spec.replicas`.
 	Ignore []string
+	// Propagation is how an object is deleted: Foreground waits for its Pods, and Orphan leaves them. The default is Background.
+	Propagation metav1.DeletionPropagation
 }
 
 func (p Policy) clone() Policy {
@@ -94,5 +99,5 @@ func (p Policy) clone() Policy {
 }
 
 func (p Policy) isZero() bool {
-	return !p.Adopt && !p.Keep && !p.CreateOnly && !p.Recreate && !p.DeleteContents && len(p.TakeOver)+len(p.Ignore) == 0
+	return !p.Adopt && !p.AdoptControlled && p.Propagation == "" && !p.Keep && !p.CreateOnly && !p.Recreate && !p.DeleteContents && len(p.TakeOver)+len(p.Ignore) == 0
 }

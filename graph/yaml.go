@@ -6,6 +6,8 @@ import (
 	"maps"
 	"slices"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
 	"github.com/bulkhead/bulkhead/graph/internal/suggest"
 	"github.com/bulkhead/bulkhead/graph/internal/template"
 	"github.com/bulkhead/bulkhead/internal/yamldoc"
@@ -117,10 +119,11 @@ func decodeNode(data any, at place) nodeSpec {
 }
 
 func decodePolicy(data any, at place) Policy {
-	f := at.fields(data, []any{"policy"}, "adopt", "takeOver", "keep", "createOnly", "recreate", "deleteContents", "ignore")
+	f := at.fields(data, []any{"policy"}, "adopt", "takeOver", "keep", "createOnly", "recreate", "deleteContents", "ignore", "propagation")
 	flag := func(key string) bool { return field[bool](f, key, "true or false") }
 	return Policy{Adopt: flag("adopt"), TakeOver: f.strings("takeOver"), Keep: flag("keep"),
-		CreateOnly: flag("createOnly"), Recreate: flag("recreate"), DeleteContents: flag("deleteContents"), Ignore: f.strings("ignore")}
+		CreateOnly: flag("createOnly"), Recreate: flag("recreate"), DeleteContents: flag("deleteContents"), Ignore: f.strings("ignore"),
+		Propagation: metav1.DeletionPropagation(field[string](f, "propagation", "Background, Foreground or Orphan"))}
 }
 
 // fields is a map with a fixed set of keys. Null reads as absent.

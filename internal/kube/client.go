@@ -175,10 +175,10 @@ func (c *Client) patch(ctx context.Context, at Address, how types.PatchType, bod
 // Delete deletes an object that has not changed since it was read. It returns
 // the object if that is still terminating, and nil if it is gone. The dynamic
 // client drops that answer, so this request is made by hand.
-func (c *Client) Delete(ctx context.Context, at Address, read *unstructured.Unstructured) (*unstructured.Unstructured, error) {
+func (c *Client) Delete(ctx context.Context, at Address, read *unstructured.Unstructured, how metav1.DeletionPropagation) (*unstructured.Unstructured, error) {
 	opts := &metav1.DeleteOptions{
 		TypeMeta:          metav1.TypeMeta{APIVersion: "v1", Kind: "DeleteOptions"},
-		PropagationPolicy: new(metav1.DeletePropagationBackground), // a Job would orphan its Pods
+		PropagationPolicy: new(cmp.Or(how, metav1.DeletePropagationBackground)), // a Job's own default would orphan its Pods
 		Preconditions:     &metav1.Preconditions{UID: new(read.GetUID()), ResourceVersion: new(read.GetResourceVersion())},
 	}
 	left, err := send(ctx, c, c.write, func(ctx context.Context) (*unstructured.Unstructured, error) {

@@ -12,6 +12,7 @@ import (
 	"strings"
 
 	"k8s.io/apimachinery/pkg/api/validate/content"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	utiljson "k8s.io/apimachinery/pkg/util/json"
@@ -96,6 +97,15 @@ func CheckNamespace(namespace string) error {
 		return fmt.Errorf("metadata.namespace: %s", strings.Join(problems, "; "))
 	}
 	return nil
+}
+
+// CheckPropagation refuses what is neither empty nor a way to delete.
+func CheckPropagation(how metav1.DeletionPropagation) error {
+	switch how {
+	case "", metav1.DeletePropagationBackground, metav1.DeletePropagationForeground, metav1.DeletePropagationOrphan:
+		return nil
+	}
+	return fmt.Errorf("expected Background, Foreground or Orphan, not %q", how)
 }
 
 // Unstructured returns an object as JSON data, with its kind. An unstructured

@@ -64,7 +64,11 @@ func (t *Task) isOurs(set *Set) bool {
 	return t.Memo.uid != "" && t.Memo.uid == t.Live.GetUID() && (label == "" || label == set.ID) || set.StandingOf(t.Live).Ours
 }
 
-func (t *Task) mayAdopt(set *Set) bool { return t.Want.policy.Adopt && !inAnotherSet(set, t.Live) }
+func (t *Task) mayAdopt(set *Set) bool {
+	policy, controller := t.Want.policy, metav1.GetControllerOfNoCopy(t.Live)
+	controlled := controller != nil && controller.UID == set.ParentUID
+	return (policy.Adopt || policy.AdoptControlled && controlled) && !inAnotherSet(set, t.Live)
+}
 
 func inAnotherSet(set *Set, live *unstructured.Unstructured) bool {
 	label := object.Label(live, marks.PartOf)

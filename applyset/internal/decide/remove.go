@@ -33,6 +33,10 @@ func newRemoval(m Member, release bool) Task {
 		t.stage = inspecting
 	case m.Ref.IsContainer():
 		t.Verdict.Note = takesAlong
+	case m.Propagation == metav1.DeletePropagationOrphan:
+		t.Verdict.Warnings = []string{"its dependents are left behind, as its propagation policy is Orphan"}
+	case m.Propagation == metav1.DeletePropagationForeground:
+		t.Verdict.Note = "it goes after its dependents"
 	}
 	return t
 }

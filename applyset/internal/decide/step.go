@@ -1,6 +1,7 @@
 package decide
 
 import (
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/bulkhead/bulkhead/schemas"
@@ -27,9 +28,10 @@ const (
 
 // A Step is the next thing to do for a task.
 type Step struct {
-	Op      Op
-	Body    map[string]any
-	Manager string
+	Op          Op
+	Body        map[string]any
+	Manager     string
+	Propagation metav1.DeletionPropagation
 	// Joins says that the step may make the object a member.
 	Joins bool
 }

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
 
@@ -126,7 +127,7 @@ func (t *Task) next(set *Set, now time.Time) Step {
 	case inspecting:
 		return Step{Op: Inspect}
 	case deleting:
-		return Step{Op: Delete}
+		return Step{Op: Delete, Propagation: t.propagation()}
 	case creating:
 		return t.create(set)
 	case releasing:
@@ -135,6 +136,13 @@ func (t *Task) next(set *Set, now time.Time) Step {
 		return Step{Op: Patch, Body: map[string]any{"metadata": t.patch}, Manager: t.manager}
 	}
 	return Step{Op: Done}
+}
+
+func (t *Task) propagation() metav1.DeletionPropagation {
+	if t.Want != nil {
+		return t.Want.policy.Propagation
+	}
+	return stored.ReadTag(t.Live).Propagation
 }
 
 // Observe returns a task as the answer to its step leaves it.

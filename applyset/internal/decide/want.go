@@ -18,13 +18,15 @@ import (
 
 // Policy is as package applyset exports it.
 type Policy struct {
-	Adopt          bool
-	TakeOver       []string
-	Keep           bool
-	CreateOnly     bool
-	Recreate       bool
-	DeleteContents bool
-	Ignore         []string
+	Adopt           bool
+	AdoptControlled bool
+	TakeOver        []string
+	Keep            bool
+	CreateOnly      bool
+	Recreate        bool
+	DeleteContents  bool
+	Ignore          []string
+	Propagation     metav1.DeletionPropagation
 }
 
 // A Child is an object as a node renders it.
@@ -66,6 +68,9 @@ func NewWrite(set *Set, child Child, live *unstructured.Unstructured, confirmed 
 }
 
 func (w *Want) build(set *Set, child Child) error {
+	if err := object.CheckPropagation(w.policy.Propagation); err != nil {
+		return fmt.Errorf("propagation: %w", err)
+	}
 	body, err := clean(child)
 	if err != nil {
 		return err
@@ -91,7 +96,7 @@ func (w *Want) build(set *Set, child Child) error {
 	}
 	w.tag = set.Sealed(stored.Tag{
 		Node: child.Node, Order: child.Order, DependsOn: child.DependsOn, Keep: w.policy.Keep,
-		DeleteContents: w.policy.DeleteContents, SecretPaths: w.secretPaths, Fingerprint: public,
+		DeleteContents: w.policy.DeleteContents, Propagation: w.policy.Propagation, SecretPaths: w.secretPaths, Fingerprint: public,
 	}, child.Ref)
 	w.digest = object.Digest([]byte(w.tag + whole))
 	object.Map(body, "metadata", "annotations")[marks.Member] = w.tag

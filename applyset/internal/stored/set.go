@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/bulkhead/bulkhead/internal/fieldset"
@@ -50,6 +51,8 @@ type Tag struct {
 	Keep           bool     `json:"keep,omitempty"`
 	DeleteContents bool     `json:"deleteContents,omitempty"`
 	SecretPaths    []string `json:"secretPaths,omitempty"`
+
+	Propagation metav1.DeletionPropagation `json:"propagation,omitempty"`
 	// Fingerprint is of what we last wanted, without what is secret or ignored.
 	Fingerprint string `json:"fingerprint,omitempty"`
 	// Seal ties the tag to one object of one set, so that a copy proves nothing.
