@@ -106,6 +106,8 @@ linters:
             - github.com/bulkhead/bulkhead/internal/defaults
             - github.com/bulkhead/bulkhead/internal/fault
             - github.com/bulkhead/bulkhead/internal/field
+            - github.com/bulkhead/bulkhead/internal/ledger
+            - github.com/bulkhead/bulkhead/internal/lifecycle
             - github.com/bulkhead/bulkhead/internal/marks
             - github.com/bulkhead/bulkhead/internal/object
             - github.com/bulkhead/bulkhead/internal/redact

@@ -3,22 +3,19 @@ package bulkhead
 import (
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 	"sync"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/bulkhead/bulkhead/applyset"
 	"github.com/bulkhead/bulkhead/graph"
 	"github.com/bulkhead/bulkhead/informer"
 	"github.com/bulkhead/bulkhead/internal/fault"
-	"github.com/bulkhead/bulkhead/internal/kube"
-	"github.com/bulkhead/bulkhead/internal/object"
+	"github.com/bulkhead/bulkhead/internal/ledger"
+	"github.com/bulkhead/bulkhead/internal/lifecycle"
 	"github.com/bulkhead/bulkhead/internal/retry"
 )
 
@@ -27,24 +24,60 @@ type executor struct {
 	*pass
 	program *program
 	set     *applyset.Pass
+	lifecycle.Set
 
 	mu        sync.Mutex
 	applied   map[string]bool
 	readKinds map[schema.GroupKind]bool // of the references that the server answered for
-	readWake  retry.Wake                // for those that it did not
+	absent    map[applyset.Ref]bool
+	readWake  retry.Wake // for those that it did not
 }
 
 func (x *executor) Apply(ctx context.Context, node string, rendered []graph.Child) ([]*unstructured.Unstructured, error) {
+	if x.program.optional[node] && x.program.roles[node] == 0 {
+		if err := x.unserved(ctx, node, rendered); err != nil {
+			return nil, err
+		}
+	}
 	x.mu.Lock()
 	x.applied[node] = true
 	x.mu.Unlock()
 	children := make([]applyset.Child, len(rendered))
 	for i, child := range rendered {
-		children[i] = applyset.Child{Object: child.Object, SecretPaths: child.SecretPaths, Policy: x.program.policies[node]}
+		children[i] = applyset.Child{Object: child.Object, SecretPaths: child.SecretPaths, Policy: applyset.Policy(child.Policy)}
 	}
 	live, err := x.set.Apply(ctx, node, children)
 	x.observeAll(live)
 	return live, waitIfPassing(err)
+}
+
+// The calls of the set that can fail tell a walk whether that will pass.
+
+func (x *executor) Amend(ctx context.Context, change func(*ledger.Ledger)) error {
+	return waitIfPassing(x.Set.Amend(ctx, change))
+}
+
+func (x *executor) Owe(ctx context.Context, node string, debt ledger.Debt) error {
+	return waitIfPassing(x.Set.Owe(ctx, node, debt))
+}
+
+func (x *executor) Members(ctx context.Context, node string, confirm bool) ([]lifecycle.Member, error) {
+	members, err := x.Set.Members(ctx, node, confirm)
+	return members, waitIfPassing(err)
+}
+
+func (x *executor) Live(ctx context.Context, kind schema.GroupVersionKind, namespace, name string) (*unstructured.Unstructured, error) {
+	live, err := x.Set.Live(ctx, kind, namespace, name)
+	return live, waitIfPassing(err)
+}
+
+// target reads an object that a node patches.
+func (x *executor) target(ctx context.Context, kind schema.GroupVersionKind, namespace, name string) (*unstructured.Unstructured, error) {
+	objects, _, err := x.read(ctx, graph.Query{Kind: kind, Namespace: namespace, Name: name}, false)
+	if len(objects) == 0 {
+		return nil, err
+	}
+	return objects[0], err
 }
 
 func (x *executor) observeAll(objects []*unstructured.Unstructured) {
@@ -69,95 +102,4 @@ func isPassing(err error) bool {
 	return sorted && slices.Contains([]applyset.Reason{applyset.NotServed, applyset.Terminating, applyset.Pending}, failure.Reason) ||
 		uncached && (isCatchingUp(unknown.Health) || unknown.Health.Cause == informer.NotServed) ||
 		meta.IsNoMatchError(err) || fault.IsThrottle(err)
-}
-
-func (x *executor) Read(ctx context.Context, _ string, q graph.Query) ([]*unstructured.Unstructured, error) {
-	ref := applyset.Ref{Group: q.Kind.Group, Kind: q.Kind.Kind, Namespace: q.Namespace, Name: q.Name}
-	objects, err := x.read(ctx, q, &ref)
-	if err != nil {
-		return nil, waitIfPassing(fmt.Errorf("%s: %w", ref, err))
-	}
-	x.observeAll(objects)
-	return objects, nil
-}
-
-func (x *executor) retry(err error) {
-	x.mu.Lock()
-	defer x.mu.Unlock()
-	x.readWake = x.readWake.And(retry.Failure(err))
-}
-
-func (x *executor) read(ctx context.Context, q graph.Query, ref *applyset.Ref) (objects []*unstructured.Unstructured, err error) {
-	byName, home := q.Selector == nil, applyset.RefOf(x.current)
-	if byName {
-		err = object.CheckName(ref.Namespace, ref.Name)
-	} else {
-		err = object.CheckNamespace(ref.Namespace)
-	}
-	if err != nil {
-		return nil, err
-	}
-	mapping, lookupErr := x.engine.registry.Lookup(ctx, q.Kind)
-	switch {
-	case lookupErr == nil && !kube.Namespaced(mapping):
-		ref.Namespace = ""
-	case byName && ref.Namespace == "" && home.Namespace == "" && lookupErr == nil:
-		return nil, errors.New("metadata.namespace is required, since the parent has none")
-	case byName && ref.Namespace == "":
-		ref.Namespace = home.Namespace
-	}
-	if confine := x.engine.opts.Confine; confine != nil {
-		if err := fault.Catch(func() error { return confine(home, *ref) }); err != nil {
-			x.retry(nil)
-			return nil, err
-		}
-	}
-
-	target := informer.Target{Kind: q.Kind, Namespace: ref.Namespace}
-	if byName {
-		target.FieldSelector = fields.OneTermEqualSelector("metadata.name", ref.Name).String()
-	} else {
-		target.LabelSelector = q.Selector.String()
-	}
-	err = x.reads.cached(ctx, watchKey{Target: target}, func(lease *informer.Lease) error {
-		list, err := lease.List()
-		for i := 0; err == nil && i < len(list.Items); i++ {
-			objects = append(objects, &list.Items[i])
-		}
-		return err
-	})
-	uncached := errors.Is(err, applyset.ErrNotCached)
-	switch {
-	case lookupErr != nil && (uncached || err == nil): // the watch has not met this fault, so it will not tell of its end
-		x.retry(lookupErr)
-		return nil, lookupErr
-	case lookupErr != nil:
-		return nil, lookupErr
-	case !uncached:
-		return objects, err
-	}
-	return x.readServer(ctx, kube.Address{Mapping: mapping, Namespace: ref.Namespace, Name: ref.Name}, target)
-}
-
-func (x *executor) readServer(ctx context.Context, at kube.Address, target informer.Target) (objects []*unstructured.Unstructured, err error) {
-	if at.Name == "" {
-		objects, err = x.engine.client.List(ctx, at, target.LabelSelector)
-	} else if live, getErr := x.engine.client.Get(ctx, at); getErr == nil {
-		objects = append(objects, live)
-	} else if !fault.IsObjectMissing(getErr) {
-		err = getErr
-	}
-	if err != nil {
-		if !apierrors.IsForbidden(err) || !x.reads.isForbidden(target) {
-			x.retry(err)
-		}
-		return nil, err
-	}
-	x.mu.Lock()
-	defer x.mu.Unlock()
-	if x.readKinds == nil {
-		x.readKinds = map[schema.GroupKind]bool{}
-	}
-	x.readKinds[target.Kind.GroupKind()] = true
-	return objects, nil
 }

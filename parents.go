@@ -42,6 +42,8 @@ type history struct {
 	tornDown bool
 	// warned digests the warnings that were last logged.
 	warned string
+	// absent are the objects of optional nodes that the server has said it does not have.
+	absent map[applyset.Ref]bool
 
 	saved                    outputs.Memory
 	backoff, userCodeBackoff retry.Backoff

@@ -46,30 +46,67 @@ func (ps *pass) stopped(status metav1.ConditionStatus, reason, message string) *
 
 // walk applies a graph and prunes.
 func (ps *pass) walk(ctx context.Context, program *program) (*Result, error) {
-	e, opts := ps.engine, ps.options
-	// Switching every node off is intent. A graph that lost them all may be an accident.
-	opts.AllowEmpty = e.opts.AllowEmpty || len(program.nodes) > 0
-	opts.Cache, ps.reads.program = ps.reads, program
-	set, err := e.applier.Begin(ctx, ps.given, program.nodes, opts)
+	x, err := ps.begin(ctx, program)
 	if err != nil {
 		return nil, err
 	}
-	x := &executor{pass: ps, program: program, set: set}
 	input, generation := withoutMarks(ps.current), ps.current.GetGeneration()
 	walked, applied := x.round(ctx, input)
 	if applied.Rerun {
 		walked, applied = x.round(ctx, input)
 	}
-	ps.current = set.Parent()
+	result := x.conclude(walked, applied)
+	result.judge(generation, ps.options.DryRun)
+	return result, nil
+}
 
+// passOptions are for a pass of the applier under a program, which may be nil.
+func (ps *pass) passOptions(program *program) applyset.PassOptions {
+	opts, parent := ps.options, withoutMarks(ps.current)
+	opts.Cache, ps.reads.program = ps.reads, program
+	if program == nil {
+		return opts
+	}
+	// Switching every node off is intent. A graph that lost them all may be an accident.
+	opts.AllowEmpty = ps.engine.opts.AllowEmpty || len(program.nodes) > 0
+	ps.reads.hooks.Roles = program.roles
+	ps.reads.hooks.Dispose = func(ctx context.Context, node, name string) error {
+		return program.graph.DeleteExternal(ctx, parent, node, name, graph.WalkOptions{Timeout: ps.engine.opts.CallTimeout})
+	}
+	return opts
+}
+
+func (ps *pass) begin(ctx context.Context, program *program) (x *executor, err error) {
+	x = &executor{pass: ps, program: program}
+	ps.reads.hooks.Read = x.target
+	x.set, err = ps.engine.applier.Begin(ctx, ps.given, program.nodes, ps.passOptions(program))
+	x.Set = ps.reads.hooks.Set
+	return x, err
+}
+
+// conclude returns the result of a walk, but for its Ready condition.
+func (x *executor) conclude(walked *graph.Result, applied *applyset.Result) *Result {
+	ps := x.pass
+	ps.current = x.set.Parent()
 	result := ps.resultOf(applied)
-	result.Nodes, result.Outputs = walked.Nodes, walked.Outputs
+	result.Nodes, result.Outputs, result.Conditions = walked.Nodes, walked.Outputs, walked.Conditions
+	result.Warnings = append(result.Warnings, walked.Warnings...)
 	ps.userCodeFailed = walked.Retry
 	ps.wakeIn(walked.RetryAfter)
 	ps.wake = ps.wake.And(x.readWake)
 	ps.concludeReads(result, func(kind schema.GroupKind) bool { return x.readKinds[kind] || result.reached(kind) })
-	result.judge(generation, opts.DryRun)
-	return result, nil
+	if ps.parent != nil {
+		ps.parent.absent = x.absent
+	}
+	return result
+}
+
+func (x *executor) walkGraph(ctx context.Context, input *unstructured.Unstructured) *graph.Result {
+	opts, planning := &x.engine.opts, x.options.DryRun
+	x.applied = map[string]bool{}
+	return x.program.graph.Walk(ctx, input, x, graph.WalkOptions{
+		AssumeReady: planning, Plan: planning, Timeout: opts.CallTimeout, Variables: opts.Variables,
+	})
 }
 
 func (ps *pass) resultOf(applied *applyset.Result) *Result {
@@ -83,15 +120,10 @@ func (ps *pass) resultOf(applied *applyset.Result) *Result {
 
 // round walks the graph once, and tells the set what came of the nodes that the executor has not finished.
 func (x *executor) round(ctx context.Context, input *unstructured.Unstructured) (*graph.Result, *applyset.Result) {
-	opts, planning := &x.engine.opts, x.options.DryRun
-	x.applied = map[string]bool{}
-	walked := x.program.graph.Walk(ctx, input, x, graph.WalkOptions{
-		AssumeReady: planning, Plan: planning, Timeout: opts.CallTimeout, Variables: opts.Variables,
-	})
+	walked := x.walkGraph(ctx, input)
 	for _, node := range walked.Nodes {
-		_, makesChildren := x.program.policies[node.ID]
 		switch {
-		case !makesChildren, node.State == graph.Ready, node.State == graph.NotReady && planning:
+		case !x.program.writers[node.ID], node.State == graph.Ready, node.State == graph.NotReady && x.options.DryRun && x.applied[node.ID]:
 		case node.State == graph.Excluded:
 			_, _ = x.set.Apply(ctx, node.ID, nil) // no child, so no failure
 		case x.applied[node.ID]:
@@ -122,40 +154,4 @@ func withoutMarks(parent *unstructured.Unstructured) *unstructured.Unstructured 
 		}
 	}
 	return &unstructured.Unstructured{Object: content}
-}
-
-func (ps *pass) tearDown(ctx context.Context) (*Result, error) {
-	e, opts := ps.engine, ps.options
-	opts.Cache, ps.reads.program = ps.reads, e.program.Load()
-	removed, err := e.applier.Teardown(ctx, ps.given, opts)
-	if err != nil {
-		return nil, err
-	}
-	reportsOnly := e.opts.ReportOnly && ps.parent != nil
-	nothingLeft := len(removed.Objects)+len(removed.Errors) == 0
-	if reportsOnly && !removed.TornDown && (nothingLeft || object.Annotation(ps.current, AbandonAnnotation) == "true") {
-		if removed, err = ps.abandon(ctx, removed); err != nil {
-			return nil, err
-		}
-	}
-	result := ps.resultOf(removed)
-	if !result.TornDown {
-		ps.concludeReads(result, result.reached)
-	}
-	result.judgeTeardown(ps.current.GetGeneration(), reportsOnly)
-	return result, nil
-}
-
-// abandon lets a parent go without the teardown that was only predicted.
-func (ps *pass) abandon(ctx context.Context, predicted *applyset.Result) (*applyset.Result, error) {
-	result, err := ps.engine.applier.Abandon(ctx, ps.given)
-	if err != nil {
-		return nil, err
-	}
-	for _, left := range predicted.Objects {
-		result.Objects = append(result.Objects, applyset.ObjectResult{Ref: left.Ref, Node: left.Node, Action: applyset.Held, Note: "the engine only reports"})
-		result.Warnings = append(result.Warnings, left.Ref.String()+": it is left behind")
-	}
-	result.Errors = append(result.Errors, predicted.Errors...)
-	return result, nil
 }

@@ -19,6 +19,8 @@ type Plan struct {
 	Objects []applyset.ObjectResult
 	// Unknown are the nodes that cannot be rendered until the cluster has filled something in.
 	Unknown []graph.NodeResult
+	// Notes say what nodes do that no object shows: "backup: it runs when the parent is deleted".
+	Notes []string
 	// Errors are the failures that can be foreseen.
 	Errors []error
 	// Warnings are as in [Result].
@@ -48,6 +50,9 @@ func (e *Engine) Plan(ctx context.Context, parent runtime.Object) (*Plan, error)
 	}
 	plan := &Plan{Objects: result.Objects, Errors: result.Errors, Warnings: result.Warnings}
 	for _, node := range result.Nodes {
+		if node.Note != "" {
+			plan.Notes = append(plan.Notes, node.ID+": "+node.Note)
+		}
 		switch node.State {
 		case graph.Waiting:
 			plan.Unknown = append(plan.Unknown, node)
@@ -67,7 +72,7 @@ func (p *Plan) HasChanges() bool {
 func (p *Plan) String() string {
 	headings := map[applyset.Action]string{
 		applyset.Created: "+ create", applyset.Updated: "~ update", applyset.Adopted: "~ adopt",
-		applyset.Deleted: "- delete", applyset.Released: "- release", applyset.Held: "= hold",
+		applyset.Recreated: "~ replace", applyset.Deleted: "- delete", applyset.Released: "- release", applyset.Held: "= hold",
 	}
 	var out strings.Builder
 	writes, unchanged := 0, 0
@@ -87,12 +92,15 @@ func (p *Plan) String() string {
 		}
 		if len(child.Diff.Changes) > 0 {
 			details += child.Diff.String()
-		} else if child.Action == applyset.Updated {
+		} else if child.Action == applyset.Updated && child.Note == "" {
 			details += "same content, new bookkeeping"
 		}
 		for line := range strings.Lines(details) {
 			fmt.Fprintf(&out, "    %s\n", strings.TrimSuffix(line, "\n"))
 		}
+	}
+	for _, note := range p.Notes {
+		fmt.Fprintf(&out, "# %s\n", note)
 	}
 	for _, node := range p.Unknown {
 		fmt.Fprintf(&out, "? %v\n", node.Err)

@@ -7,21 +7,25 @@ import (
 
 	"github.com/bulkhead/bulkhead/applyset"
 	"github.com/bulkhead/bulkhead/graph"
+	"github.com/bulkhead/bulkhead/internal/lifecycle"
 )
 
 // A program is a graph, and its nodes as applyset sees them.
 type program struct {
-	graph    *graph.Graph
-	nodes    []applyset.Node           // those that make children
-	kinds    []schema.GroupVersionKind // that they make
-	policies map[string]applyset.Policy
+	graph *graph.Graph
+	nodes []applyset.Node           // those that write
+	kinds []schema.GroupVersionKind // of their children
+	// writers are all nodes but values and references, and roles those among them that make no children.
+	writers, optional map[string]bool
+	roles             map[string]lifecycle.Role
+	onDelete          map[string]*graph.NodeInfo
 }
 
 func newProgram(g *graph.Graph) *program {
 	if g == nil {
 		return nil
 	}
-	p := &program{graph: g, policies: map[string]applyset.Policy{}}
+	p := &program{graph: g, writers: map[string]bool{}, optional: map[string]bool{}, roles: map[string]lifecycle.Role{}, onDelete: map[string]*graph.NodeInfo{}}
 	// A dependency on a value or a reference stands for the children behind it.
 	standsFor := map[string][]string{}
 	for _, node := range g.Nodes() {
@@ -31,12 +35,23 @@ func newProgram(g *graph.Graph) *program {
 		}
 		slices.Sort(makers)
 		makers = slices.Compact(makers)
-		if standsFor[node.ID] = makers; node.Type == graph.TemplateNode || node.Type == graph.FuncNode {
-			standsFor[node.ID] = []string{node.ID}
-			p.nodes = append(p.nodes, applyset.Node{ID: node.ID, Kinds: node.Kinds, DependsOn: makers})
-			p.kinds = withKinds(p.kinds, node.Kinds...)
-			p.policies[node.ID] = applyset.Policy(node.Policy)
+		standsFor[node.ID], p.optional[node.ID] = []string{node.ID}, node.Optional
+		if node.OnDelete {
+			p.onDelete[node.ID] = &node
 		}
+		writer := applyset.Node{ID: node.ID, DependsOn: makers}
+		switch node.Type {
+		case graph.ValueNode, graph.ReferenceNode:
+			standsFor[node.ID] = makers
+			continue
+		case graph.PatchNode:
+			p.roles[node.ID] = lifecycle.Patches
+		case graph.ExternalNode:
+			p.roles[node.ID] = lifecycle.External
+		default:
+			writer.Kinds, p.kinds = node.Kinds, withKinds(p.kinds, node.Kinds...)
+		}
+		p.nodes, p.writers[node.ID] = append(p.nodes, writer), true
 	}
 	return p
 }

@@ -12,6 +12,7 @@ import (
 
 	"github.com/bulkhead/bulkhead/applyset"
 	"github.com/bulkhead/bulkhead/informer"
+	"github.com/bulkhead/bulkhead/internal/lifecycle"
 	"github.com/bulkhead/bulkhead/internal/retry"
 )
 
@@ -27,12 +28,21 @@ type reads struct {
 	engine  *Engine
 	parent  *parent  // nil in a plan, which starts no watch
 	program *program // nil if there is none
+	hooks   lifecycle.Hooks
 
 	mu        sync.Mutex
 	graceLeft time.Duration // not zero if a cache was catching up
 	unwatched []informer.Health
 	members   map[*informer.Lease]*members
 	running   []*watch
+}
+
+// Hooks implements [lifecycle.Host].
+func (r *reads) Hooks() *lifecycle.Hooks { return &r.hooks }
+
+func isUnknown(err error) bool {
+	_, unknown := errors.AsType[*informer.UnknownError](err)
+	return unknown
 }
 
 // cached reads through a watch. ErrNotCached asks for a read from the server.

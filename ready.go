@@ -14,6 +14,9 @@ import (
 
 // judge sets the Ready condition of a walk. A node that only waits for others is no cause.
 func (r *Result) judge(generation int64, dryRun bool) {
+	for i := range r.Conditions {
+		r.Conditions[i].ObservedGeneration = generation
+	}
 	var failures, waits, drift []string
 	sort := func(prefix string, err error) {
 		if failure, ok := errors.AsType[*applyset.Error](err); ok && failure.Reason == applyset.Pending {
@@ -82,6 +85,8 @@ func (r *Result) withObject(node graph.NodeResult) string {
 	return fmt.Sprintf("%s (%s)", text, only)
 }
 
+const abandonHint = " (the annotation " + AbandonAnnotation + "=true lets the parent go anyway)"
+
 func (r *Result) judgeTeardown(generation int64, reportsOnly bool) {
 	var causes, waits []string
 	for _, err := range r.Errors {
@@ -107,7 +112,7 @@ func (r *Result) judgeTeardown(generation int64, reportsOnly bool) {
 	case r.TornDown:
 		causes = []string{"every child is gone"}
 	case len(causes) > 0:
-		causes[0] += " (the annotation " + AbandonAnnotation + "=true lets the parent go anyway)"
+		causes[0] += abandonHint
 	case len(waits) == 0:
 		waits = []string{"the teardown is under way"}
 	}

@@ -33,11 +33,13 @@ type Result struct {
 	// ReadyChanged says that the parent had no Ready condition, or one with
 	// another status, reason or message. It is the cue for an Event.
 	ReadyChanged bool
-	// Nodes are in topological order. A pass that did not walk the graph has none.
+	// Nodes are in topological order. A pass that did not walk the graph has none, and a teardown only its onDelete nodes.
 	Nodes []graph.NodeResult
 	// Objects says what was done to each child, wanted or not.
 	Objects []applyset.ObjectResult
 	Outputs []graph.OutputResult
+	// Conditions are the graph's own, beside Ready.
+	Conditions []metav1.Condition
 	// Errors are the failures of no one node or object: a kind that cannot be
 	// seen for pruning, a record or status that could not be saved.
 	Errors []error

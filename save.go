@@ -17,7 +17,7 @@ import (
 // save writes a result's outputs and condition. An output that the server refuses becomes a failed one in the result.
 func (ps *pass) save(ctx context.Context, result *Result) {
 	e, p, before := ps.engine, ps.parent, ps.current
-	walked := result.Nodes != nil || result.Outputs != nil
+	walked := (result.Nodes != nil || result.Outputs != nil) && !object.Terminating(ps.current)
 	_, untyped := ps.given.(*unstructured.Unstructured)
 	request := outputs.Request{
 		Client: e.client, Gate: &e.statusGate, Manager: e.opts.Name + "-outputs", Parent: ps.current, Typed: !untyped,
@@ -31,6 +31,9 @@ func (ps *pass) save(ctx context.Context, result *Result) {
 		request.EditStatus = func(parent *unstructured.Unstructured, status map[string]any) {
 			e.opts.EditStatus(parent, result, status)
 		}
+	}
+	if request.Complete {
+		request.Conditions = result.Conditions
 	}
 	for i := 0; request.Complete && i < len(result.Outputs); i++ {
 		output := result.Outputs[i]

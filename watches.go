@@ -7,7 +7,9 @@ import (
 	"strings"
 	"sync"
 
+	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/bulkhead/bulkhead/applyset"
 	"github.com/bulkhead/bulkhead/informer"
@@ -146,6 +148,24 @@ func (ws *watches) kindsWith(id string) (kinds []string) {
 		}
 	}
 	return slices.Compact(kinds)
+}
+
+// unserved returns the word of one of p's watches that a kind is not served, which spares the pass a look at discovery.
+func (ws *watches) unserved(p *parent, kind schema.GroupVersionKind) (err error) {
+	if p == nil {
+		return nil
+	}
+	ws.mu.Lock()
+	defer ws.mu.Unlock()
+	for w := range p.using {
+		if w.key.Kind != kind || w.lease == nil {
+			continue
+		}
+		if health := w.lease.Health(); health.Cause == informer.NotServed && meta.IsNoMatchError(health.Err) {
+			p.using[w], err = true, health.Err
+		}
+	}
+	return err
 }
 
 // beginPass starts to note which watches p's pass reads.

@@ -6,12 +6,15 @@ import (
 	"fmt"
 	"slices"
 
+	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/bulkhead/bulkhead/applyset/internal/decide"
 	"github.com/bulkhead/bulkhead/applyset/internal/stored"
 	"github.com/bulkhead/bulkhead/internal/fault"
 	"github.com/bulkhead/bulkhead/internal/kube"
+	"github.com/bulkhead/bulkhead/internal/lifecycle"
 	"github.com/bulkhead/bulkhead/internal/object"
 )
 
@@ -22,9 +25,14 @@ type write struct {
 	view *view // set once the task's Ref is certain
 	// existed says that it was a member before the pass.
 	existed bool
+	thought bool
+	// lingers says that a patch which has come off stays in the ledger for now.
+	lingers bool
 }
 
-func (w *write) fail(err error) { w.task = w.task.Fail(decide.Classify(w.task.Ref, err)) }
+func (w *write) fail(err error) {
+	w.task, w.step = w.task.Fail(decide.Classify(w.task.Ref, err)), decide.Step{}
+}
 
 // Apply makes children the complete set of one node's; with none, the node
 // wants nothing. One child's failure stops no other.
@@ -36,14 +44,34 @@ func (p *Pass) Apply(ctx context.Context, nodeID string, children []Child) ([]*u
 	if err != nil {
 		return nil, err
 	}
+	switch n.Role {
+	case lifecycle.Patches:
+		return p.patch(ctx, n, children)
+	case lifecycle.External:
+		return p.keepThing(n, n.manner.Thing)
+	}
 	writes := make([]write, len(children))
-	eachWrite(writes, func(i int, w *write) error { return p.prepare(ctx, n, children[i], w) })
+	eachWrite(writes, func(i int, w *write) error { return p.prepare(ctx, n, i, children[i], w) })
 	p.claim(n, writes)
+	p.thinkAll(ctx, writes)
+	p.carryOutAll(ctx, n, writes)
+	return p.end(n, writes, len(writes))
+}
+
+func (p *Pass) thinkAll(ctx context.Context, writes []write) {
 	eachWrite(writes, func(_ int, w *write) error {
-		w.task, w.step = p.think(ctx, w.view, w.task)
-		w.existed = w.task.Ours
+		if !w.thought {
+			w.task, w.step = p.think(ctx, w.view, w.task)
+			w.existed, w.thought = w.task.Ours, true
+		}
 		return nil
 	})
+}
+
+func (p *Pass) carryOutAll(ctx context.Context, n *node, writes []write) {
+	if n.manner.Rolling != nil {
+		p.roll(ctx, n, writes)
+	}
 	busy := false
 	for _, w := range writes {
 		if w.step.Needs().Recorded { // so that one request records them all
@@ -57,7 +85,6 @@ func (p *Pass) Apply(ctx context.Context, nodeID string, children []Child) ([]*u
 			return nil
 		})
 	}
-	return p.end(n, writes)
 }
 
 func (p *Pass) start(id string) (*node, error) {
@@ -82,43 +109,64 @@ func eachWrite(writes []write, stage func(int, *write) error) {
 	})
 }
 
-// prepare works out which object a child is, what is there now, and what to send.
-func (p *Pass) prepare(ctx context.Context, n *node, child Child, w *write) error {
-	opts, home := &p.applier.opts, p.set.Parent
-	w.task.Ref = object.Ref{Kind: "child"}
-	content, err := object.Unstructured(child.Object, opts.Scheme)
+// identify works out which object a child is.
+func (p *Pass) identify(ctx context.Context, child Child, ref *object.Ref) (*unstructured.Unstructured, *meta.RESTMapping, error) {
+	*ref = object.Ref{Kind: "child"}
+	content, err := object.Unstructured(child.Object, p.applier.opts.Scheme)
 	if err != nil {
-		return decide.Mistaken(w.task.Ref, err)
+		return nil, nil, decide.Mistaken(*ref, err)
 	}
-	ref := &w.task.Ref
 	*ref = object.RefOf(content)
+	mapping, err := p.locate(ctx, content.GroupVersionKind(), ref)
+	return content, mapping, err
+}
+
+// locate finds an object's resource, and gives ref the namespace that it really has.
+func (p *Pass) locate(ctx context.Context, kind schema.GroupVersionKind, ref *object.Ref) (*meta.RESTMapping, error) {
+	home := p.set.Parent
 	if err := object.CheckName(ref.Namespace, ref.Name); err != nil {
-		return decide.Mistaken(*ref, err)
+		return nil, decide.Mistaken(*ref, err)
 	}
-	mapping, err := p.reader.lookUp(ctx, content.GroupVersionKind(), home.Namespace)
+	mapping, err := p.reader.lookUp(ctx, kind, home.Namespace)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	switch {
 	case !kube.Namespaced(mapping):
 		ref.Namespace = ""
 	case ref.Namespace == "" && home.Namespace == "":
-		return decide.Mistaken(*ref, errors.New("metadata.namespace is required, since the parent has none"))
+		return nil, decide.Mistaken(*ref, errors.New("metadata.namespace is required, since the parent has none"))
 	case ref.Namespace == "":
 		ref.Namespace = home.Namespace
 	}
 	if *ref == home {
-		return decide.Mistaken(*ref, errors.New("a parent cannot be its own child"))
+		return nil, decide.Mistaken(*ref, errors.New("a parent cannot be its own child"))
 	}
-	if opts.Confine != nil {
-		if err := opts.Confine(Ref(home), Ref(*ref)); err != nil {
-			return &decide.Failure{Ref: *ref, Reason: decide.Denied, Err: err}
+	if confine := p.applier.opts.Confine; confine != nil {
+		if err := confine(Ref(home), Ref(*ref)); err != nil {
+			return nil, &decide.Failure{Ref: *ref, Reason: decide.Denied, Err: err}
 		}
+	}
+	return mapping, nil
+}
+
+// prepare finds what is there now of a node's i-th child, and what to send.
+func (p *Pass) prepare(ctx context.Context, n *node, i int, child Child, w *write) error {
+	ref := &w.task.Ref
+	content, mapping, err := p.identify(ctx, child, ref)
+	if err != nil {
+		return err
 	}
 	w.view = p.reader.viewOf(ctx, mapping, ref.Namespace)
 	live, confirmed, err := p.reader.find(ctx, w.view, ref.Name)
 	if err != nil {
 		return err
+	}
+	p.mu.Lock()
+	basis, derived := p.read[*ref]
+	p.mu.Unlock()
+	if derived {
+		live, confirmed = basis, true
 	}
 	memo := p.memory.memo(*ref)
 	var written stored.Tag
@@ -129,9 +177,14 @@ func (p *Pass) prepare(ctx context.Context, n *node, child Child, w *write) erro
 		memo.Node = written.Node
 	}
 	_, untyped := child.Object.(*unstructured.Unstructured)
+	place := 0
+	if n.manner.Rolling != nil {
+		place = i + 1
+	}
 	w.task = decide.NewWrite(&p.set, decide.Child{
 		Ref: *ref, Content: content.Object, Typed: !untyped, Policy: decide.Policy(child.Policy), SecretPaths: child.SecretPaths,
 		Node: n.ID, Order: n.order, DependsOn: decide.Dependencies(n.DependsOn, written.DependsOn, func(id string) bool { return p.byID[id] != nil }),
+		Run: n.manner.Run, Ended: i < len(n.manner.Ended) && n.manner.Ended[i], Place: place, Derived: derived,
 	}, live, confirmed)
 	w.task.Memo, w.task.Watched = memo, !w.view.live
 	return nil
@@ -192,22 +245,28 @@ func (p *Pass) settleContests() (handed bool) {
 	return handed
 }
 
-// end notes how far a node got.
-func (p *Pass) end(n *node, writes []write) ([]*unstructured.Unstructured, error) {
+// end notes how far a node got. The first of its writes are those of its children.
+func (p *Pass) end(n *node, writes []write, children int) ([]*unstructured.Unstructured, error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	n.writes, n.Progress = writes, decide.Finished
-	live := make([]*unstructured.Unstructured, len(writes))
+	if n.Role != 0 {
+		n.writes, n.outside = nil, writes
+	}
+	live := make([]*unstructured.Unstructured, children)
 	var failures []*decide.Failure
 	for i, w := range writes {
-		if w.task.Ours {
+		if w.task.Ours && i < children {
 			live[i] = w.task.Live
 		}
 		f := w.task.Verdict.Failure
 		if f == nil {
 			continue
 		}
-		failures, n.Names, n.Progress = append(failures, f), append(n.Names, f.Ref), min(n.Progress, decide.Named)
+		failures, n.Progress = append(failures, f), min(n.Progress, decide.Named)
+		if n.Role == 0 {
+			n.Names = append(n.Names, f.Ref)
+		}
 		if f.Ref.Name == "" {
 			n.Progress = decide.Unrendered
 		}

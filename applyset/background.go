@@ -67,6 +67,7 @@ func (a *Applier) takeOff() (b *background, usualPatience time.Duration) {
 // A flight is a task that may outlive its pass. It is guarded by its memory's mutex.
 type flight struct {
 	detached, landed bool
+	ref              object.Ref
 	node             string
 	verdict          decide.Verdict
 	// last is the failure of the try before, to be reported meanwhile.
@@ -103,7 +104,7 @@ func (m *memory) board() (flying map[object.Ref]error, landed report) {
 	flying = map[object.Ref]error{}
 	for _, ref := range slices.SortedFunc(maps.Keys(m.flights), object.Ref.Compare) {
 		if f := m.flights[ref]; f.landed {
-			landed.add(ref, f.node, f.verdict)
+			landed.add(f.ref, f.node, f.verdict)
 			delete(m.flights, ref)
 		} else {
 			flying[ref] = f.last

@@ -61,10 +61,7 @@ func (x *executor) sample(ctx context.Context, client *kube.Client, at kube.Addr
 		if err != nil {
 			return found, err
 		}
-		x.stateMu.Lock()
-		removed := x.removed[item.GetUID()] // as a dry run has predicted
-		x.stateMu.Unlock()
-		if removed {
+		if x.wasRemoved(item) {
 			continue
 		}
 		found = append(found, item)

@@ -16,6 +16,7 @@ import (
 	"github.com/bulkhead/bulkhead/applyset/internal/stored"
 	"github.com/bulkhead/bulkhead/internal/fault"
 	"github.com/bulkhead/bulkhead/internal/kube"
+	"github.com/bulkhead/bulkhead/internal/lifecycle"
 	"github.com/bulkhead/bulkhead/internal/marks"
 	"github.com/bulkhead/bulkhead/internal/object"
 )
@@ -30,6 +31,7 @@ type executor struct {
 	memory    *memory
 	parent    *parent
 	reader    *reader
+	hooks     *lifecycle.Hooks
 	// foresee returns the scopes that are worth recording along with one in a namespace.
 	foresee func(ctx context.Context, namespace string) stored.Orders
 
@@ -47,6 +49,10 @@ type executor struct {
 func (a *Applier) newExecutor(set stored.Set, given *unstructured.Unstructured, opts PassOptions) (*executor, error) {
 	x := &executor{applier: a, set: decide.Set{Set: set}, dryRun: opts.DryRun, expected: stored.Orders{}}
 	x.reader = &reader{applier: a, set: set, cache: opts.Cache, views: map[object.Scope][]*view{}}
+	x.hooks = &lifecycle.Hooks{}
+	if host, ok := opts.Cache.(lifecycle.Host); ok {
+		x.hooks = host.Hooks()
+	}
 	if opts.NoCache {
 		x.reader.cache = nil
 	} else if opts.Cache == nil {
@@ -74,10 +80,10 @@ func (x *executor) facts() *decide.Set {
 // think takes a task to its first step that is a request about the object.
 func (x *executor) think(ctx context.Context, v *view, t decide.Task) (decide.Task, decide.Step) {
 	x.stateMu.Lock()
-	last, flying := x.flying[t.Ref]
+	last, flying := x.flying[t.Key()]
 	x.stateMu.Unlock()
 	if flying {
-		t.Ours = t.Live != nil && x.set.StandingOf(t.Live).Ours
+		t.Ours = t.Live != nil && (t.Debt != nil || x.set.StandingOf(t.Live).Ours)
 		return t.Fail(unanswered(t.Ref, last)), decide.Step{}
 	}
 	t.Thorough = x.dryRun
@@ -85,7 +91,7 @@ func (x *executor) think(ctx context.Context, v *view, t decide.Task) (decide.Ta
 	for step.Op == decide.Describe {
 		t, step = x.advance(ctx, x.applier.client, v, t, step)
 	}
-	x.memory.keep(t.Ref, t.Memo)
+	x.memory.keep(t.Key(), t.Memo)
 	return t, step
 }
 
@@ -100,7 +106,7 @@ func (x *executor) drive(ctx context.Context, client *kube.Client, v *view, t de
 	if err != nil {
 		t = t.Fail(decide.Classify(t.Ref, err))
 	}
-	x.memory.keep(t.Ref, t.Memo)
+	x.memory.keep(t.Key(), t.Memo)
 	return t
 }
 
@@ -128,6 +134,9 @@ func (x *executor) do(ctx context.Context, client *kube.Client, v *view, t decid
 		if err := x.guard(ctx, t, step); err != nil {
 			return decide.Answer{Err: err, Unguarded: true}
 		}
+		if step.Op == decide.Dispose {
+			return x.dispose(ctx, *t.Debt)
+		}
 		answer = x.send(ctx, client, at, t, step)
 	}
 	return answer
@@ -143,6 +152,8 @@ func (x *executor) send(ctx context.Context, client *kube.Client, at kube.Addres
 	switch step.Op {
 	case decide.Create, decide.Apply:
 		live, err = client.Apply(ctx, at, step.Manager, step.Body)
+	case decide.Share:
+		live, err = client.Share(ctx, at, step.Manager, step.Body)
 	case decide.Post, decide.TryCreate:
 		live, err = client.Create(ctx, at, step.Manager, step.Body, step.Op == decide.TryCreate)
 	case decide.Edit:
@@ -164,12 +175,21 @@ func (x *executor) send(ctx context.Context, client *kube.Client, at kube.Addres
 	return answer
 }
 
+// wasRemoved reports whether this pass has removed an object, or has predicted so.
+func (x *executor) wasRemoved(live *unstructured.Unstructured) bool {
+	x.stateMu.Lock()
+	defer x.stateMu.Unlock()
+	return x.removed[live.GetUID()]
+}
+
 // note keeps what an answer says about an object.
 func (x *executor) note(v *view, t decide.Task, step decide.Step, answer decide.Answer) {
 	if answer.Err != nil || step.Op == decide.Describe || step.Op == decide.Inspect || step.Op == decide.TryCreate {
 		return
 	}
 	switch live := answer.Object; {
+	case t.Debt != nil:
+		x.memory.sawTarget(t.Key(), live)
 	case live != nil && object.Label(live, marks.PartOf) == x.set.ID:
 		x.reader.saw(v, live, false)
 		if t.Ref.IsDefinition() && step.Op != decide.Get {

@@ -20,9 +20,12 @@ import (
 func (p *Pass) Finish(ctx context.Context) *Result {
 	r := &report{}
 	for _, n := range p.nodes {
-		for _, w := range n.writes {
+		for _, w := range slices.Concat(n.writes, n.outside) {
 			r.add(w.task.Ref, n.ID, w.task.Verdict)
 		}
+	}
+	if p.parent.farewell {
+		return p.conclude(r)
 	}
 	r.Rerun = p.settleContests()
 
@@ -31,7 +34,8 @@ func (p *Pass) Finish(ctx context.Context) *Result {
 	p.memory.edit(func(n *notes) {
 		n.distrust, n.searching = false, len(found.unsearched) > 0 && (p.unrecorded || n.searching)
 	})
-	unwanted := p.prune(ctx, found, r)
+	unwanted, removed := p.prune(ctx, found, r)
+	p.closeLedger(ctx, removed, r)
 	if p.unrecorded && before.scopes == nil && (unwanted > 0 || p.anyWrite(func(w write) bool { return w.existed })) {
 		r.warn(p.set.Parent, "its record was missing, and is rebuilt from the kinds in use: a child of another kind is left behind")
 	}
@@ -41,8 +45,12 @@ func (p *Pass) Finish(ctx context.Context) *Result {
 	for _, v := range found.views {
 		p.reader.dropShown(ctx, v)
 	}
+	owed := map[object.Ref]bool{}
+	for _, m := range p.debts(everyRef) {
+		owed[m.Ref] = true
+	}
 	p.memory.keepOnly(func(ref object.Ref) bool {
-		return p.claims[ref] != nil || found.viewOf(ref) != nil && p.reader.has(found.viewOf(ref), ref.Name)
+		return owed[ref] || p.claims[ref] != nil || found.viewOf(ref) != nil && p.reader.has(found.viewOf(ref), ref.Name)
 	})
 	result := p.conclude(r)
 	if result.Rerun {
@@ -53,8 +61,9 @@ func (p *Pass) Finish(ctx context.Context) *Result {
 
 func (p *Pass) startAgain(first *Result) {
 	p.earlier, p.claims, p.contested, p.unrecorded = *first, map[object.Ref]*node{}, nil, false
+	p.read = nil
 	for _, n := range p.nodes {
-		n.started, n.writes, n.Progress, n.Names = false, nil, decide.Unrendered, nil
+		*n = node{Node: decide.Node{ID: n.ID, Kinds: n.Kinds, DependsOn: n.DependsOn, Role: n.Role}, order: n.order}
 	}
 }
 
@@ -62,18 +71,18 @@ func (p *Pass) anyWrite(is func(write) bool) bool {
 	return slices.ContainsFunc(p.nodes, func(n *node) bool { return slices.ContainsFunc(n.writes, is) })
 }
 
-// prune returns how many unwanted members there were.
-func (p *Pass) prune(ctx context.Context, found *survey, r *report) int {
-	unwanted := p.members(found, func(ref object.Ref) bool { return p.claims[ref] == nil })
-	if len(unwanted) == 0 {
-		return 0
+// prune returns how many unwanted members there were, and the fates of all.
+func (p *Pass) prune(ctx context.Context, found *survey, r *report) (int, []decide.Member) {
+	unwanted, owed := p.members(found, func(ref object.Ref) bool { return p.claims[ref] == nil }), p.wantedDebts()
+	if len(unwanted)+len(p.debts(func(ref object.Ref) bool { return owed[ref] == "" })) == 0 {
+		return 0, nil
 	}
-	if len(p.claims) == 0 && len(p.unapplied()) == 0 && !p.allowEmpty {
+	if len(p.claims)+len(owed) == 0 && len(p.unapplied()) == 0 && !p.allowEmpty {
 		r.Errors = append(r.Errors, ErrEmpty)
-		return len(unwanted)
+		return len(unwanted), nil
 	}
 	removal := &removal{Pass: p, found: found, aliases: map[object.Ref]bool{}}
-	removal.Nodes, removal.Wanted = p.progress(), map[object.Ref]string{}
+	removal.Nodes, removal.Wanted = p.progress(), owed
 	for ref, n := range p.claims {
 		removal.Wanted[ref] = n.ID
 	}
@@ -90,7 +99,7 @@ func (p *Pass) prune(ctx context.Context, found *survey, r *report) int {
 	removal.look()
 	removal.run(ctx)
 	removal.publish(r)
-	return len(unwanted)
+	return len(unwanted), removal.Members
 }
 
 // updateRecord drops the scopes that are known to be empty, and restores what the record has lost.
@@ -148,7 +157,9 @@ func (p *Pass) evidence(found *survey, known stored.Orders) map[object.Scope]dec
 		expected[ref.Scope()] = true
 	}
 	for _, ref := range p.inFlight() {
-		occupy(ref.Scope(), 0)
+		if !decide.IsDebt(ref) {
+			occupy(ref.Scope(), 0)
+		}
 	}
 	settled := maps.Clone(all)
 	for _, m := range p.members(found, func(ref object.Ref) bool {
@@ -217,7 +228,7 @@ const foresight = 200 * time.Millisecond
 // likelyScopes returns the visible scopes that nodes still to come will probably write in.
 func (p *Pass) likelyScopes(ctx context.Context, namespace string) stored.Orders {
 	likely := stored.Orders{}
-	if p.reader.cache == nil || p.reader.fresh {
+	if p.reader.cache == nil || p.reader.fresh || p.parent.farewell {
 		return likely
 	}
 	ctx, cancel := context.WithTimeout(ctx, foresight)

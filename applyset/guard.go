@@ -34,13 +34,18 @@ func (x *executor) guard(ctx context.Context, t decide.Task, step decide.Step) e
 			return err
 		}
 	}
-	if needs.ParentAlive && object.Terminating(p.live) {
+	if needs.ParentAlive && !p.mayGetChildren() {
 		return decide.ErrParentChanged
+	}
+	if needs.ParentIntact || p.farewell {
+		if err := x.confirm(ctx); err != nil {
+			return err
+		}
 	}
 	if !needs.ParentCurrent || p.gone {
 		return nil
 	}
-	if isRecreate := t.Want != nil; isRecreate || time.Since(p.shown) > currentFor {
+	if isRecreate := t.Want != nil && t.Debt == nil; isRecreate || time.Since(p.shown) > currentFor {
 		if err := x.reread(ctx); err != nil {
 			return err
 		}

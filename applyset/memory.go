@@ -11,6 +11,7 @@ import (
 
 	"github.com/bulkhead/bulkhead/applyset/internal/decide"
 	"github.com/bulkhead/bulkhead/applyset/internal/stored"
+	"github.com/bulkhead/bulkhead/internal/lifecycle"
 	"github.com/bulkhead/bulkhead/internal/object"
 	"github.com/bulkhead/bulkhead/internal/retry"
 )
@@ -26,6 +27,9 @@ type memory struct {
 	memos   map[object.Ref]decide.Memo
 	unshown map[object.Scope]map[string]sighting // by name
 	flights map[object.Ref]*flight
+	// targets are the server's last word about patched objects, by debt, until the cache has shown it.
+	targets map[object.Ref]*object.Packed
+	nodes   map[string]*lifecycle.Memo
 }
 
 // notes are the facts about a whole set.
@@ -34,6 +38,8 @@ type notes struct {
 	orphaned bool
 	// scopes is what the record should cover, in case it is wiped. It is never changed in place.
 	scopes stored.Orders
+	// ledger is likewise.
+	ledger string
 	// searching says that the record was missing, and not every likely scope has been read since.
 	searching bool
 	// distrust has the next pass read from the server: the cache missed a member.
@@ -64,6 +70,7 @@ func (m *memory) clone() *memory {
 	for s, sightings := range m.unshown {
 		c.unshown[s] = maps.Clone(sightings)
 	}
+	c.targets = maps.Clone(m.targets)
 	return c
 }
 
@@ -128,6 +135,41 @@ func (m *memory) saw(ref object.Ref, live *unstructured.Unstructured, gone bool)
 	m.unshown[ref.Scope()][ref.Name] = seen
 }
 
+func (m *memory) nodeMemo(node string) *lifecycle.Memo {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.nodes == nil {
+		m.nodes = map[string]*lifecycle.Memo{}
+	}
+	if m.nodes[node] == nil {
+		m.nodes[node] = &lifecycle.Memo{}
+	}
+	return m.nodes[node]
+}
+
+func (m *memory) sawTarget(debt object.Ref, live *unstructured.Unstructured) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.targets == nil {
+		m.targets = map[object.Ref]*object.Packed{}
+	}
+	delete(m.targets, debt)
+	if live != nil {
+		m.targets[debt] = object.Pack(live)
+	}
+}
+
+// newest corrects a cache's copy of a patched object, which may be nil.
+func (m *memory) newest(debt object.Ref, cached *unstructured.Unstructured) *unstructured.Unstructured {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if cached != nil && m.targets[debt].IsNewerThan(cached) {
+		return m.targets[debt].Unpack()
+	}
+	delete(m.targets, debt)
+	return cached
+}
+
 // overlay corrects what a cache at some version shows by what the server has said since.
 func (m *memory) overlay(s object.Scope, objects map[string]*unstructured.Unstructured, version string) {
 	m.mu.Lock()
@@ -158,6 +200,7 @@ func (m *memory) keepOnly(matters func(object.Ref) bool) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	maps.DeleteFunc(m.memos, func(ref object.Ref, _ decide.Memo) bool { return !matters(ref) && m.flights[ref] == nil })
+	maps.DeleteFunc(m.targets, func(ref object.Ref, _ *object.Packed) bool { return !matters(ref) })
 	maps.DeleteFunc(m.unshown, func(s object.Scope, sightings map[string]sighting) bool {
 		_, needed := m.scopes[s]
 		return !needed && !slices.ContainsFunc(slices.Collect(maps.Values(sightings)), func(seen sighting) bool { return seen.gone })

@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/bulkhead/bulkhead/applyset/internal/decide"
+	"github.com/bulkhead/bulkhead/internal/lifecycle"
 	"github.com/bulkhead/bulkhead/internal/object"
 )
 
@@ -74,13 +75,15 @@ type node struct {
 	decide.Node
 	order   int // above that of every dependency
 	started bool
-	writes  []write
+	manner  lifecycle.Manner
+	// writes are of members, and outside of debts.
+	writes, outside []write
 }
 
 func (p *Pass) addNodes(nodes []Node) error {
 	p.byID = make(map[string]*node, len(nodes))
 	for _, given := range nodes {
-		n := &node{Node: decide.Node{ID: given.ID, Kinds: given.Kinds, DependsOn: given.DependsOn}}
+		n := &node{Node: decide.Node{ID: given.ID, Kinds: given.Kinds, DependsOn: given.DependsOn, Role: p.hooks.Roles[given.ID]}}
 		if n.ID == "" || p.byID[n.ID] != nil {
 			return fmt.Errorf("node %q: each node needs an ID of its own", n.ID)
 		}

@@ -28,11 +28,14 @@ type parent struct {
 	// given is the one that the children were made for, and typed the caller's form of it.
 	given *unstructured.Unstructured
 	typed runtime.Object
+	// farewell says that the pass is for its onDelete nodes.
+	farewell bool
 
 	// turn is held to use the rest. It is no mutex, since it is held across requests.
 	turn   chan struct{}
 	live   *unstructured.Unstructured
 	record stored.Record
+	book   book
 	// shown is when the server last returned it in this pass.
 	shown time.Time
 	// derived says that live is given, changed only by this pass.
@@ -134,13 +137,17 @@ func (p *parent) hasFinalizer() bool {
 	return slices.Contains(p.live.GetFinalizers(), marks.Finalizer(p.set.Manager))
 }
 
+func (p *parent) mayGetChildren() bool {
+	return !object.Terminating(p.live) || p.farewell && p.hasFinalizer()
+}
+
 func (p *parent) isMarked() bool {
 	return p.set.HasRecord(p.live) && (p.hasFinalizer() || !p.applier.opts.Finalizer)
 }
 
 // marking returns the patch that stores a record, with the finalizer.
 func (p *parent) marking(r stored.Record) (map[string]any, error) {
-	if object.Terminating(p.live) {
+	if !p.mayGetChildren() {
 		return nil, decide.ErrParentChanged
 	}
 	metadata := p.set.Marks(r)

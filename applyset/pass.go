@@ -50,6 +50,10 @@ type Pass struct {
 	mu        sync.Mutex
 	claims    map[object.Ref]*node
 	contested []contest
+	// read has the objects that children are rendered from, with nil for those that were absent.
+	read map[object.Ref]*unstructured.Unstructured
+	// wake is what no object's result accounts for.
+	wake retry.Wake
 }
 
 // Begin starts a pass over the given nodes, which are all that the parent has.
@@ -68,13 +72,16 @@ func (a *Applier) Begin(ctx context.Context, parent runtime.Object, nodes []Node
 		if err := p.readParent(ctx); err != nil {
 			return nil, errorOf(decide.Classify(p.set.Parent, err))
 		}
+		p.parent.openLedger()
 	}
-	if object.Terminating(p.parent.live) {
+	p.parent.farewell = p.hooks.Farewell
+	if !p.parent.mayGetChildren() {
 		return nil, &Error{Ref: Ref(p.set.Parent), Reason: Terminating, Err: errors.New("it is being deleted, which calls for a teardown")}
 	}
 	p.describeSet()
 	p.foresee, p.unrecorded = p.likelyScopes, !p.set.HasRecord(p.parent.live)
 	p.reader.fresh = p.memory.read().distrust || p.moved()
+	p.hooks.Set = hosted{p}
 	return p, nil
 }
 
@@ -98,6 +105,7 @@ func (a *Applier) open(typed runtime.Object, opts PassOptions) (*Pass, error) {
 		live = given
 	}
 	x.parent.live = live
+	x.parent.openLedger()
 
 	p := &Pass{executor: x, allowEmpty: opts.AllowEmpty, claims: map[object.Ref]*node{}}
 	var landed report
@@ -117,7 +125,8 @@ func (p *Pass) describeSet() {
 	}
 	set := &p.set
 	set.ParentAPIVersion, set.ParentUID, set.ParentInput = source.GetAPIVersion(), p.parent.live.GetUID(), decide.Input(source)
-	set.OwnerReferences, set.Labels = p.applier.opts.OwnerReferences, map[string]any{marks.PartOf: set.ID, marks.Manager: set.Manager}
+	set.OwnerReferences = p.applier.opts.OwnerReferences && !p.parent.farewell // the collector may delete what a parent on its way out owns
+	set.Labels = map[string]any{marks.PartOf: set.ID, marks.Manager: set.Manager}
 	inherited := labels.Set{}
 	for _, key := range p.applier.opts.InheritLabels {
 		set.Labels[key] = object.Map(source.Object, "metadata", "labels")[key]
@@ -146,7 +155,7 @@ func (p *Pass) conclude(r *report) *Result {
 	r.include(p.earlier)
 	slices.Sort(r.Warnings)
 	r.Warnings = slices.Compact(r.Warnings)
-	wake := r.wake.And(retry.At(p.nextTurn()))
+	wake := r.wake.And(p.wake).And(retry.At(p.nextTurn()))
 	p.memory.edit(func(n *notes) { r.RetryAfter, n.backoff = wake.Next(n.backoff, retry.Transient, p.set.ID, time.Now()) })
 	return &r.Result
 }

@@ -22,7 +22,7 @@ func (x *executor) predict(ctx context.Context, at kube.Address, t decide.Task, 
 	switch step.Op {
 	case decide.Create, decide.Post:
 		taken, err := get(ctx, x.applier.client, at)
-		if taken != nil {
+		if taken != nil && !x.wasRemoved(taken) {
 			err = apierrors.NewAlreadyExists(at.Mapping.Resource.GroupResource(), at.Name)
 		}
 		if err != nil {
@@ -30,7 +30,7 @@ func (x *executor) predict(ctx context.Context, at kube.Address, t decide.Task, 
 		}
 		content, answer.Err = object.Copy(step.Body)
 		delete(object.Map(content, "metadata"), "resourceVersion")
-	case decide.Apply:
+	case decide.Apply, decide.Share:
 		if content, answer.Err = object.Copy(step.Body); answer.Err == nil {
 			content, answer.Err = ssa.Apply(content, t.Live.Object, step.Manager, t.Kind)
 		}

@@ -28,7 +28,8 @@ func (r *removal) look() {
 	for _, m := range tried {
 		isTried[m.Ref] = true
 	}
-	r.Members = append(tried, r.members(r.found, func(ref object.Ref) bool { return !isTried[ref] && !r.aliases[ref] })...)
+	isNew := func(ref object.Ref) bool { return !isTried[ref] && !r.aliases[ref] }
+	r.Members = slices.Concat(tried, r.members(r.found, isNew), r.debts(isNew))
 	slices.SortFunc(r.Members, decide.CompareMembers)
 	r.Unseen, r.Cached = r.found.unseenOrders(), stored.Orders{}
 	for s, v := range r.found.views {
@@ -71,7 +72,12 @@ func (r *removal) run(ctx context.Context) {
 
 func (p *Pass) carryOut(ctx context.Context, found *survey, t decide.Task) decide.Task {
 	v := found.viewOf(t.Ref)
-	t.Memo = p.memory.memo(t.Ref)
+	if t.Debt != nil {
+		if t, v = p.locateDebt(ctx, t); v == nil {
+			return t
+		}
+	}
+	t.Memo = p.memory.memo(t.Key())
 	t, step := p.think(ctx, v, t)
 	return p.act(ctx, v, t, step)
 }
@@ -95,11 +101,14 @@ func (r *removal) publish(to *report) {
 			}
 			continue
 		}
+		if m.Debt != nil && m.Verdict.Action == decide.Unchanged {
+			continue // there was nothing to undo
+		}
 		hold := r.round.Holds[i]
 		verdict := m.Outcome(hold)
 		if v := r.found.viewOf(m.Ref); hold.Why == decide.BeingDeleted && (v == nil || v.live) {
 			verdict.Wake = retry.Failure(nil) // no cache is sure to tell when it has gone
 		}
-		to.add(m.Ref, m.Node, verdict)
+		to.add(m.Subject(), m.Node, verdict)
 	}
 }

@@ -3,6 +3,7 @@ package applyset
 import (
 	"context"
 	"errors"
+	"fmt"
 	"maps"
 
 	"k8s.io/apimachinery/pkg/runtime"
@@ -44,10 +45,14 @@ func (a *Applier) Teardown(ctx context.Context, parent runtime.Object, opts Pass
 		return nil, errorOf(decide.Classify(p.set.Parent, err))
 	}
 	p.parent.given, p.parent.typed, p.parent.derived = p.parent.live, p.parent.live, true
+	p.parent.openLedger()
 	p.describeSet()
 
 	r := &report{}
 	p.storeOrphaning(ctx, r)
+	if !p.has(marks.Abandon) && p.mustWait(r) {
+		return p.conclude(r), nil
+	}
 	p.reader.fresh = true
 	if p.has(marks.Abandon) {
 		p.reader.cache = nil // a kind that its watch cannot read may still be listed
@@ -56,6 +61,7 @@ func (a *Applier) Teardown(ctx context.Context, parent runtime.Object, opts Pass
 	removal.run(ctx)
 	removal.report(r)
 	if !removal.complete() && !removal.Abandon {
+		p.closeLedger(ctx, removal.Members, r)
 		return p.conclude(r), nil
 	}
 	return p.letGo(ctx, removal.found.recorded, r), nil
@@ -72,6 +78,7 @@ func (a *Applier) Abandon(ctx context.Context, parent runtime.Object) (*Result, 
 	if err != nil && !p.parent.gone {
 		return nil, errorOf(decide.Classify(p.set.Parent, err))
 	}
+	p.parent.openLedger()
 	return p.letGo(ctx, p.parent.record.Orders, &report{}), nil
 }
 
@@ -104,6 +111,18 @@ func (p *Pass) waitInCache(ctx context.Context) *Result {
 	r := &report{}
 	removal.report(r)
 	return p.conclude(r)
+}
+
+// mustWait reports what in the ledger keeps a teardown from beginning. A plan looks past the onDelete nodes.
+func (p *Pass) mustWait(r *report) bool {
+	l, err := p.ledger()
+	if err != nil {
+		r.Errors = append(r.Errors, err)
+	} else if unrun := l.Unrun(); len(unrun) > 0 && !p.dryRun {
+		err = fmt.Errorf("node %s must run before anything is removed", unrun[0])
+		r.fail(&decide.Failure{Ref: p.set.Parent, Reason: decide.Pending, Err: err})
+	}
+	return err != nil
 }
 
 // storeOrphaning makes sure that a restart still knows, once the garbage collector has taken its finalizer off.
@@ -151,7 +170,7 @@ func (p *Pass) letGo(ctx context.Context, surveyed stored.Orders, r *report) *Re
 		switch {
 		case p.parent.gone:
 			return nil, nil
-		case !maps.Equal(surveyed, p.parent.record.Orders):
+		case !maps.Equal(surveyed, p.parent.record.Orders), object.Annotation(p.parent.live, marks.Ledger) != p.parent.book.onParent:
 			return nil, decide.ErrParentChanged
 		}
 		return p.parent.unmarking(), nil
@@ -169,9 +188,9 @@ func (p *Pass) letGo(ctx context.Context, surveyed stored.Orders, r *report) *Re
 func (p *Pass) leave(ctx context.Context) *Result {
 	r := &report{}
 	if p.parent.record.Orders != nil { // else the set is another tool's
-		for _, m := range p.members(p.survey(ctx, false), everyRef) {
+		for _, m := range append(p.members(p.survey(ctx, false), everyRef), p.debts(everyRef)...) {
 			if !object.Terminating(m.Object) {
-				r.add(m.Ref, m.Node, decide.Verdict{Action: decide.Held, Note: "the parent's finalizer is off"})
+				r.add(m.Subject(), m.Node, decide.Verdict{Action: decide.Held, Note: "the parent's finalizer is off"})
 			}
 		}
 	}
@@ -188,6 +207,12 @@ func (p *Pass) tornDown(r *report) *Result {
 		if unseen, ok := errors.AsType[*Error](err); ok && unseen.Ref.Name == "" {
 			r.warn(object.Ref(unseen.Ref), "any that are children are left behind")
 		}
+	}
+	for _, id := range p.parent.book.Unrun() {
+		r.warn(p.set.Parent, "node "+id+" was to run before its children were removed, and is skipped")
+	}
+	if damage := p.parent.book.err; damage != nil {
+		r.Warnings = append(r.Warnings, damage.Error())
 	}
 	result := p.conclude(r)
 	result.TornDown, result.RetryAfter = true, 0

@@ -40,7 +40,7 @@ func (x *executor) act(ctx context.Context, v *view, t decide.Task, step decide.
 	stall := sync.OnceFunc(func() { close(stalled) })
 	client := x.applier.client.OnSend(func() func() bool { return time.AfterFunc(turn.Patience(usualPatience), stall).Stop })
 	life, cancel := context.WithCancel(context.WithoutCancel(ctx))
-	f := &flight{node: t.Memo.Node, last: turn.LastFailure()}
+	f := &flight{ref: t.Ref, node: t.Memo.Node, last: turn.LastFailure()}
 	go func() {
 		defer b.flights.Done()
 		defer cancel()
@@ -60,19 +60,19 @@ func (x *executor) act(ctx context.Context, v *view, t decide.Task, step decide.
 	case <-stalled:
 	}
 	turn.Stall()
-	if !x.memory.detach(t.Ref, f) {
+	if !x.memory.detach(t.Key(), f) {
 		return <-ended
 	}
 	x.stateMu.Lock()
 	defer x.stateMu.Unlock()
-	x.flying[t.Ref] = f.last
+	x.flying[t.Key()] = f.last
 	return t.Fail(unanswered(t.Ref, f.last))
 }
 
 const repeatVerb = "repeat a mistake"
 
 func (x *executor) ticketFor(t decide.Task) gate.Ticket {
-	ticket := gate.Ticket{Verb: "update", Owner: x.set.Parent, Object: t.Ref, Attempt: t.Attempt(&x.set)}
+	ticket := gate.Ticket{Verb: "update", Owner: x.set.Parent, Object: t.Key(), Attempt: t.Attempt(&x.set)}
 	if t.Want == nil {
 		ticket.Verb = "remove"
 	} else if t.Mistake(&x.set) != nil {

@@ -100,6 +100,28 @@ func (r *reader) confirm(ctx context.Context, cached *view) *view {
 	return v
 }
 
+// refresh corrects a view by what the server has of some objects. Other nodes may be writing the rest.
+func (r *reader) refresh(ctx context.Context, v *view, concerns func(*unstructured.Unstructured) bool) error {
+	if v.live {
+		return nil
+	}
+	fresh, cached := r.confirm(ctx, v), r.objectsOf(v)
+	if fresh.err != nil {
+		return fresh.err
+	}
+	for name, live := range cached {
+		if fresh.objects[name] == nil && concerns(live) {
+			r.saw(v, live, true)
+		}
+	}
+	for name, live := range fresh.objects {
+		if (cached[name] == nil || cached[name].GetResourceVersion() != live.GetResourceVersion()) && concerns(live) {
+			r.saw(v, live, false)
+		}
+	}
+	return nil
+}
+
 // load asks the cache even for a fresh view: one that knows the kind to be broken spares a request that may hang.
 func (r *reader) load(ctx context.Context, v *view, fresh bool) {
 	defer close(v.loaded)

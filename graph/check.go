@@ -19,9 +19,12 @@ func (c *compiler) check(n *node) {
 	}
 	in := c.checkIterators(n)
 	var v variable
-	if n.typ == ValueNode {
+	switch n.typ {
+	case ValueNode:
 		v = c.checkValue(n, in)
-	} else {
+	case ExternalNode:
+		v.typ = types.DynType
+	default:
 		v = c.checkObjects(n, in)
 	}
 	own := scope{compiler: c}
@@ -32,9 +35,10 @@ func (c *compiler) check(n *node) {
 	if c.byID[n.id] == n {
 		c.variables[n.id] = v
 	}
-	for _, check := range n.checks {
+	for _, check := range slices.Concat(n.checks, n.failures) {
 		c.checkCondition(n, check, own)
 	}
+	c.checkLifecycle(n)
 }
 
 func (c *compiler) checkCondition(n *node, t *template.Template, in scope) {
@@ -81,7 +85,7 @@ func (c *compiler) checkObjects(n *node, in scope) variable {
 		if n.template != nil {
 			path = []any{n.typ.bodyKey(), "kind"}
 		}
-		if found := c.lookUp(each, c.at(n), path); len(n.kinds) == 1 {
+		if found := c.lookUp(each, c.at(n), path, n.optional); len(n.kinds) == 1 {
 			kind = found
 		}
 	}
@@ -131,7 +135,7 @@ func (c *compiler) checkTemplate(n *node, in scope, want *schemas.Schema) {
 	}
 	name := metadata.Get("name")
 	if name == nil {
-		at.addf([]any{"template", "metadata"}, "name is missing")
+		at.addf([]any{n.typ.bodyKey(), "metadata"}, "name is missing")
 		return
 	}
 	varies := len(n.forEach) == 0
@@ -186,7 +190,9 @@ func (c *compiler) checkIdentities() {
 }
 
 // mayBeExcluded errs towards yes, as any dependency might be.
-func (n *node) mayBeExcluded() bool { return len(n.guards)+len(n.includeIf)+len(n.deps) > 0 }
+func (n *node) mayBeExcluded() bool {
+	return len(n.guards)+len(n.includeIf)+len(n.deps) > 0 || n.optional
+}
 
 type identity struct {
 	kind            schema.GroupKind

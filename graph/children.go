@@ -54,7 +54,7 @@ func (s *step) renderChild(hasSecrets bool) Child {
 	data, _ := s.Render(s.node.template)
 	s.OnSecret = nil
 	object, _ := data.(map[string]any)
-	return Child{&unstructured.Unstructured{Object: object}, paths}
+	return Child{Object: &unstructured.Unstructured{Object: object}, SecretPaths: paths}
 }
 
 // rememberSources notes the secrets that went into the children, since a server may quote just a part of a field.

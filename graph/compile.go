@@ -14,8 +14,6 @@ import (
 
 	"github.com/bulkhead/bulkhead/graph/internal/lang"
 	"github.com/bulkhead/bulkhead/graph/internal/template"
-	"github.com/bulkhead/bulkhead/internal/fieldpath"
-	"github.com/bulkhead/bulkhead/internal/object"
 	"github.com/bulkhead/bulkhead/schemas"
 )
 
@@ -67,7 +65,7 @@ func Compile(ctx context.Context, spec Spec, opts Options) (*Graph, error) {
 	env.Budget = lang.Budget{Context: ctx, Work: "compiling", MaxCost: limits.CompileCost}
 	env.DecodeSecretData = opts.DecodeSecretData
 	c := &compiler{
-		Graph: &Graph{byID: map[string]*node{}, parent: opts.Parent, limits: limits,
+		Graph: &Graph{byID: map[string]*node{}, parent: opts.Parent, limits: limits, conditions: spec.conditions,
 			kinds: map[schema.GroupVersionKind]*schemas.Kind{}, schemes: []*runtime.Scheme{builtin.Scheme}},
 		ctx: ctx, opts: opts, env: env, source: schemas.Chain(opts.Schemas, schemas.Builtin()),
 		problems: slices.Clone(spec.problems), variables: map[string]variable{}, definitions: map[schema.GroupKind][]*node{},
@@ -90,6 +88,9 @@ func Compile(ctx context.Context, spec Spec, opts Options) (*Graph, error) {
 	}
 	c.checkIdentities()
 	c.compileOutputs(spec.outputs)
+	c.checkConditions()
+	c.markWitnesses()
+	c.findReads()
 	if ctx.Err() != nil {
 		return nil, context.Cause(ctx)
 	}
@@ -150,10 +151,9 @@ func (c *compiler) declare(n *node) {
 	}
 	c.nodes = append(c.nodes, n)
 	c.hasFuncs = c.hasFuncs || n.typ == FuncNode
-	c.checkModifiers(n)
 
 	parser := c.templates(at)
-	if n.typ != FuncNode {
+	if n.typ != FuncNode && n.typ != ExternalNode {
 		n.template = parser.Parse(n.body, n.typ.bodyKey())
 	}
 	for i, condition := range n.includeWhen {
@@ -162,37 +162,20 @@ func (c *compiler) declare(n *node) {
 	for i, condition := range n.readyWhen {
 		n.checks = append(n.checks, parser.Parse(condition, "readyWhen", i))
 	}
+	for i, condition := range n.failWhen {
+		n.failures = append(n.failures, parser.Parse(condition, "failWhen", i))
+	}
+	if n.once != nil {
+		n.key = parser.Parse(n.once, "once")
+	}
 	for i, iterator := range n.forEach {
 		n.iterators = append(n.iterators, parser.Parse(iterator.list, "forEach", i, iterator.name))
 	}
 	n.isList = n.isList || len(n.forEach) > 0 || n.typ == ReferenceNode && n.template.Get("metadata", "selector") != nil
+	c.checkModifiers(n)
 	c.findKinds(n)
 	mayMakeAnyKind := n.typ == FuncNode && len(n.kinds) == 0
 	if len(n.publicKeys) > 0 && !mayMakeAnyKind && !slices.ContainsFunc(n.kinds, isSecretKind) {
 		at.addf([]any{"publicKeys"}, "only a Secret has public keys")
-	}
-}
-
-func (c *compiler) checkModifiers(n *node) {
-	at := c.at(n)
-	if len(n.forEach) > 0 && n.typ != TemplateNode {
-		at.addf([]any{"forEach"}, "only a template can have forEach")
-	}
-	if len(n.readyWhen)+len(n.readyIf) > 0 && n.typ == ValueNode {
-		at.addf([]any{"readyWhen"}, "a value has no readiness")
-	}
-	if len(n.kinds) > 0 && n.typ != FuncNode {
-		at.addf(nil, "only a Go function declares its kinds")
-	}
-	if !n.policy.isZero() && (n.typ == ValueNode || n.typ == ReferenceNode) {
-		at.addf([]any{"policy"}, "the node writes nothing, so it can have no policy")
-	}
-	if err := object.CheckPropagation(n.policy.Propagation); err != nil {
-		at.addf([]any{"policy", "propagation"}, "%v", err)
-	}
-	for i, path := range n.policy.Ignore {
-		if _, err := fieldpath.Parse(path); err != nil {
-			at.addf([]any{"policy", "ignore", i}, "%v", err)
-		}
 	}
 }

@@ -78,7 +78,7 @@ func TestProblems(t *testing.T) {
 		"forEach[0].i: expected a list":          widget("w", "", graph.ForEach("i", "${{}}")),
 		"every item would have the same name":    widget("w", "${i}", graph.ForEach("i", "${[1]}")),
 		"policy.ignore[0]":                       widget("w", "", graph.WithPolicy(graph.Policy{Ignore: []string{"a["}})),
-		"only a template can have forEach":       graph.Value("v", 1, graph.ForEach("i", "${[1]}")),
+		"only a template or a patch can have forEach":       graph.Value("v", 1, graph.ForEach("i", "${[1]}")),
 		"v: value: a Go value of type chan int":  graph.Value("v", make(chan int)),
 		"in each entry: expected a string":       configMap("c", `data: "${{'a': 1}}"`),
 		"node a makes the same ConfigMap":        graph.Build(configMap("a", ""), configMap("b", "")),

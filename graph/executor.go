@@ -30,6 +30,8 @@ type Child struct {
 	// SecretPaths are the places in Object that were fed from a Secret's data,
 	// such as `spec.containers[0].env[1].value`.
 	SecretPaths []string
+	// Policy is the node's, or the one that [PolicyFor] chose.
+	Policy Policy
 }
 
 // Query is what a reference node reads.

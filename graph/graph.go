@@ -20,16 +20,18 @@ const (
 
 // Graph is a compiled graph. It is immutable.
 type Graph struct {
-	nodes   []*node // topological
-	byID    map[string]*node
-	outputs []*output
+	nodes      []*node // topological
+	byID       map[string]*node
+	outputs    []*output
+	conditions []condition
+	warnings   Problems
 
-	parent        schema.GroupVersionKind
-	parentNumbers *schemas.Schema
-	kinds         map[schema.GroupVersionKind]*schemas.Kind // nil where unknown
-	schemes       []*runtime.Scheme
-	limits        Limits
-	hasFuncs      bool
+	parent                schema.GroupVersionKind
+	parentNumbers         *schemas.Schema
+	kinds                 map[schema.GroupVersionKind]*schemas.Kind // nil where unknown
+	schemes               []*runtime.Scheme
+	limits                Limits
+	hasFuncs, hasFarewell bool
 }
 
 type node struct {
@@ -37,9 +39,14 @@ type node struct {
 	index            int
 	deps, dependents []*node
 
-	template       *template.Template // of the body; nil for a Go function
-	guards, checks []*template.Template
-	iterators      []*template.Template
+	template                 *template.Template // of the body; nil for a Go function
+	guards, checks, failures []*template.Template
+	key                      *template.Template // of a once node
+	// reads are the fields of a once node that others read.
+	reads [][]string
+	// isWitness says that an onDelete node depends on it.
+	isWitness bool
+	iterators []*template.Template
 	// secrets are the parts of its template that Compile found to be secret.
 	secrets *taint.Set
 	// numbers is the schema of its objects, if that has numbers to be made doubles.
@@ -60,6 +67,8 @@ const (
 	FuncNode      NodeType = "Func"
 	ReferenceNode NodeType = "Reference"
 	ValueNode     NodeType = "Value"
+	PatchNode     NodeType = "Patch"
+	ExternalNode  NodeType = "External"
 )
 
 func (t NodeType) bodyKey() string {
@@ -68,6 +77,8 @@ func (t NodeType) bodyKey() string {
 		return "externalRef"
 	case ValueNode:
 		return "value"
+	case PatchNode:
+		return "patch"
 	}
 	return "template"
 }
@@ -81,13 +92,16 @@ type NodeInfo struct {
 	// DependsOn are its direct dependencies, in topological order.
 	DependsOn []string
 	Policy    Policy
+	// Optional and OnDelete are as the options of those names.
+	Optional, OnDelete bool
 }
 
 // Nodes describes the nodes in topological order, with ties in the order of writing.
 func (g *Graph) Nodes() []NodeInfo {
 	infos := make([]NodeInfo, len(g.nodes))
 	for i, n := range g.nodes {
-		infos[i] = NodeInfo{ID: n.id, Type: n.typ, Kinds: slices.Clone(n.kinds), DependsOn: ids(n.deps), Policy: n.policy.clone()}
+		infos[i] = NodeInfo{ID: n.id, Type: n.typ, Kinds: slices.Clone(n.kinds), DependsOn: ids(n.deps), Policy: n.policy.clone(),
+			Optional: n.optional, OnDelete: n.onDelete}
 	}
 	return infos
 }
@@ -124,6 +138,9 @@ func (g *Graph) Outputs() []OutputInfo {
 	}
 	return infos
 }
+
+// Warnings are what compiles, and is probably not meant.
+func (g *Graph) Warnings() []Problem { return slices.Clone(g.warnings) }
 
 // Parent returns [Options.Parent].
 func (g *Graph) Parent() schema.GroupVersionKind { return g.parent }

@@ -21,6 +21,8 @@ func isDefinitionKind(kind schema.GroupVersionKind) bool {
 	return kind.Group == "apiextensions.k8s.io" && kind.Kind == "CustomResourceDefinition"
 }
 
+func isJob(kind schema.GroupVersionKind) bool { return kind.Group == "batch" && kind.Kind == "Job" }
+
 // soleKind returns the node's kind, or the zero value unless it has exactly one.
 func (n *node) soleKind() schema.GroupVersionKind {
 	if len(n.kinds) != 1 {
@@ -60,10 +62,10 @@ func (c *compiler) findKinds(n *node) {
 }
 
 // lookUp returns what is known about a kind, which may be nothing.
-func (c *compiler) lookUp(kind schema.GroupVersionKind, at place, path []any) schemas.Kind {
+func (c *compiler) lookUp(kind schema.GroupVersionKind, at place, path []any, optional bool) schemas.Kind {
 	found, asked := c.kinds[kind]
 	if !asked {
-		found = c.ask(kind, at, path)
+		found = c.ask(kind, at, path, optional)
 		c.kinds[kind] = found
 	}
 	if found == nil {
@@ -72,7 +74,7 @@ func (c *compiler) lookUp(kind schema.GroupVersionKind, at place, path []any) sc
 	return *found
 }
 
-func (c *compiler) ask(kind schema.GroupVersionKind, at place, path []any) *schemas.Kind {
+func (c *compiler) ask(kind schema.GroupVersionKind, at place, path []any, optional bool) *schemas.Kind {
 	// The graph's own CRD may be newer than the one that a source knows.
 	if definitions := c.definitions[kind.GroupKind()]; len(definitions) > 0 {
 		plural, _ := definitions[0].template.Get("spec", "names", "plural").Literal()
@@ -82,7 +84,7 @@ func (c *compiler) ask(kind schema.GroupVersionKind, at place, path []any) *sche
 	name := kind.GroupVersion().String() + " " + kind.Kind
 	if err != nil && !errors.Is(err, schemas.ErrNotFound) {
 		at.add(path, Problem{Message: fmt.Sprintf("the schema of %s could not be looked up: %v", name, err), cause: err})
-	} else if c.opts.RequireSchemas && (found == nil || found.Schema == nil) {
+	} else if c.opts.RequireSchemas && !optional && (found == nil || found.Schema == nil) {
 		at.addf(path, "there is no schema for %s", name)
 	}
 	return found
@@ -95,7 +97,7 @@ func (c *compiler) declareParent() {
 		if s != nil {
 			at.problems = new(Problems) // only its resource and scope are wanted, if they can be had
 		}
-		if kind := c.lookUp(c.parent, at, []any{parentVariable}); s == nil {
+		if kind := c.lookUp(c.parent, at, []any{parentVariable}, false); s == nil {
 			s = kind.Schema
 		}
 	}

@@ -3,7 +3,10 @@ package graph
 import (
 	"fmt"
 	"html"
+	"slices"
 	"strings"
+
+	"github.com/bulkhead/bulkhead/graph/internal/lang"
 )
 
 // Mermaid draws the graph as a Mermaid flowchart, with arrows from each node to
@@ -23,6 +26,9 @@ func (g *Graph) Mermaid(result *Result) string {
 		lines, class := []string{n.id}, ""
 		for _, kind := range n.kinds {
 			lines = append(lines, html.EscapeString(kind.Kind))
+		}
+		if traits := n.traits(); len(traits) > 0 {
+			lines = append(lines, strings.Join(traits, ", "))
 		}
 		if state := states[n.id]; state != "" {
 			lines, class, used[state] = append(lines, string(state)), ":::"+string(state), true
@@ -45,12 +51,42 @@ func (g *Graph) Mermaid(result *Result) string {
 	return out.String()
 }
 
+// traits are the words for what a node does beyond keeping its objects.
+func (n *node) traits() (words []string) {
+	add := func(has bool, word string) {
+		if has {
+			words = append(words, word)
+		}
+	}
+	add(n.typ == PatchNode, "patch")
+	add(n.typ == ExternalNode, "external")
+	add(n.optional, "optional")
+	add(n.once != nil, "once")
+	add(n.onDelete, "onDelete")
+	add(len(n.failWhen) > 0, "failWhen")
+	add(n.policy.Propagation != "", string(n.policy.Propagation))
+	if n.maxUnavailable != nil {
+		words = append(words, fmt.Sprint("rolling ", *n.maxUnavailable))
+	}
+	if n.deadline != nil {
+		words = append(words, fmt.Sprint("deadline ", *n.deadline))
+	}
+	for _, t := range slices.Concat(n.templates(), n.checks, n.failures) {
+		t.Exprs(func(x *lang.Expr) { add(x.Calls("after") && !slices.Contains(words, "after"), "after") })
+	}
+	return words
+}
+
 func (n *node) shape() string {
 	switch {
 	case n.typ == ReferenceNode:
 		return `[("%s")]`
 	case n.typ == ValueNode:
 		return `(["%s"])`
+	case n.typ == ExternalNode:
+		return `{{"%s"}}`
+	case n.typ == PatchNode:
+		return `[/"%s"/]`
 	case n.isList:
 		return `[["%s"]]`
 	}

@@ -2,6 +2,7 @@ package graph
 
 import (
 	"slices"
+	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -69,6 +70,44 @@ func PublicKeys(keys ...string) NodeOption {
 // WithPolicy sets how a node's objects are written.
 func WithPolicy(policy Policy) NodeOption {
 	return NodeOption{func(n *nodeSpec) { n.policy = policy.clone() }}
+}
+
+// Optional excludes a node while its kind is not served, or while the object that it reads or patches does not exist.
+func Optional() NodeOption { return NodeOption{func(n *nodeSpec) { n.optional = true }} }
+
+// Once runs a node once for each value of a key, such as "${schema.spec.version}".
+// When its object is ready or has failed, the parent's ledger says so, and the object is not made again.
+func Once(key string) NodeOption { return NodeOption{func(n *nodeSpec) { n.once = key }} }
+
+// OnDelete renders a node only when the parent is being deleted. Nothing is removed until it is ready.
+func OnDelete() NodeOption { return NodeOption{func(n *nodeSpec) { n.onDelete = true }} }
+
+// Rolling changes the objects of a list in its order, and removes them last
+// first, while fewer than maxUnavailable are not ready.
+func Rolling(maxUnavailable int) NodeOption {
+	return NodeOption{func(n *nodeSpec) { n.maxUnavailable = &maxUnavailable }}
+}
+
+// FailWhen makes a node Failed in place of NotReady while an expression is true. It reads as [ReadyWhen] does.
+func FailWhen(expression string) NodeOption {
+	return NodeOption{func(n *nodeSpec) { n.failWhen = append(n.failWhen, expression) }}
+}
+
+// Deadline makes a node Failed while it is not ready, from that long after its content last changed.
+func Deadline(limit time.Duration) NodeOption {
+	return NodeOption{func(n *nodeSpec) { n.deadline = &limit }}
+}
+
+// PolicyFor chooses a policy for each object that a node has rendered, in place of [WithPolicy]'s.
+func PolicyFor[T any](choose func(rendered *T) Policy) NodeOption {
+	policyFor := func(object map[string]any) (Policy, error) {
+		rendered, err := typed.Decode[T](object)
+		if err != nil {
+			return Policy{}, err
+		}
+		return choose(rendered).clone(), nil
+	}
+	return NodeOption{func(n *nodeSpec) { n.policyFor = policyFor }}
 }
 
 // Policy says how a node's objects are written. The executor carries it out.

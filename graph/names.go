@@ -13,11 +13,14 @@ func (r *Result) Names(id string) (objects []*unstructured.Unstructured, known b
 	if r.walk == nil {
 		return nil, false
 	}
-	n := r.walk.graph.byID[id]
+	return r.walk.names(r.walk.graph.byID[id])
+}
+
+func (w *walk) names(n *node) (objects []*unstructured.Unstructured, known bool) {
 	if n == nil || n.typ != TemplateNode {
 		return nil, false
 	}
-	s := r.walk.newStep(n)
+	s := w.newStep(n)
 	s.bindIterators()
 	if _, err := secretIdentity(n.template.Secrets(s.Secrets)); err != nil {
 		return nil, false

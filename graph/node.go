@@ -4,13 +4,16 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
+	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/bulkhead/bulkhead/celconv"
 	"github.com/bulkhead/bulkhead/graph/internal/lang"
 	"github.com/bulkhead/bulkhead/graph/internal/taint"
 	"github.com/bulkhead/bulkhead/graph/internal/template"
+	"github.com/bulkhead/bulkhead/internal/object"
 )
 
 // run takes a node whose dependencies have finished to its state.
@@ -42,37 +45,90 @@ func stateOf(rank template.Rank, err error) (State, error) {
 	return Waiting, err
 }
 
+// stateAfter is the state for the error of a Go function or the executor.
+func (s *step) stateAfter(err error) (State, error) {
+	if s.node.optional && meta.IsNoMatchError(err) {
+		s.own().note = "its kind is not served"
+		return Excluded, nil
+	}
+	return stateOf(rankOf(err), err)
+}
+
 func (s *step) advance() (State, error) {
+	n, w := s.node, s.walk
 	if err := context.Cause(s.Context); err != nil {
 		return Failed, err
 	}
+	if _, offline := w.executor.(offliner); n.needsSet() && !w.isReal && !offline {
+		return Failed, errNeedsEngine
+	}
+	looksBack := w.farewell && !n.onDelete
+	if looksBack && !n.isWitness {
+		return Excluded, nil
+	} else if looksBack && w.isReal && (n.typ == TemplateNode || n.typ == FuncNode || n.typ == ExternalNode) {
+		return s.lookBack()
+	}
+
 	// The guard comes first: a node that is switched off waits for nothing.
 	rank, err := s.guard()
-	if rank == template.Excluded {
+	switch {
+	case rank == template.Excluded:
+		s.own().switchedOff = true
 		return Excluded, nil
+	case n.onDelete && !w.farewell:
+		return s.promise(rank)
+	case n.once != nil && rank == template.OK:
+		if over, state, err := s.recall(); over {
+			return state, err
+		}
 	}
 	if roots := s.rootCauses(); len(roots) > 0 {
-		if s.node.typ == ValueNode && rank == template.OK {
-			s.gated = false // outputs read whatever was observed, through values too
-			s.compute()     //nolint:errcheck // the node waits either way
-		}
-		s.own().roots = roots
-		return Waiting, s.waitingFor(roots)
+		return s.waitFor(roots, rank)
+	} else if rank != template.OK {
+		return stateOf(rank, err)
 	}
+	state, err := s.act()
+	if !looksBack {
+		return s.overdue(state, err)
+	} else if s.own().value != nil {
+		return Ready, nil
+	}
+	return state, err
+}
+
+func (s *step) waitFor(roots []*node, guard template.Rank) (State, error) {
+	if s.node.onDelete && s.isMoot(roots) {
+		return Excluded, nil
+	}
+	if s.node.typ == ValueNode && guard == template.OK {
+		s.gated = false // outputs read whatever was observed, through values too
+		s.compute()     //nolint:errcheck // the node waits either way
+	}
+	s.own().roots = roots
+	return Waiting, s.waitingFor(roots)
+}
+
+func (s *step) act() (State, error) {
+	switch s.node.typ {
+	case ValueNode:
+		return stateOf(s.compute())
+	case ReferenceNode:
+		return s.read()
+	case ExternalNode:
+		return s.ensure()
+	}
+	children, rank, err := s.render()
 	switch {
+	case rank != template.OK && meta.IsNoMatchError(err): // from Live
+		return s.stateAfter(err)
 	case rank != template.OK:
 		return stateOf(rank, err)
-	case s.node.typ == ValueNode:
-		return stateOf(s.compute())
-	case s.node.typ == ReferenceNode:
-		rank, err = s.read()
-	default:
-		rank, err = s.apply()
+	case s.node.typ == PatchNode:
+		return s.patch(children)
+	case s.node.once != nil:
+		return s.runOnce(children)
 	}
-	if rank != template.OK {
-		return stateOf(rank, err)
-	}
-	return s.readiness()
+	return s.apply(children)
 }
 
 // guard gives Excluded if any condition is false, whatever is wrong with the others.
@@ -130,72 +186,67 @@ func (s *step) compute() (template.Rank, error) {
 	return template.OK, nil
 }
 
-func (s *step) apply() (template.Rank, error) {
-	render := s.renderTemplate
-	if s.node.typ == FuncNode {
-		render = s.callFunc
-	}
-	children, rank, err := render()
-	if rank == template.OK {
-		err = checkChildren(children)
-		rank = rankOf(err)
-	}
-	if rank == template.Failed && s.node.typ == FuncNode {
-		s.walk.noteRetry(err) // what it returned may be no object
-	}
-	if rank != template.OK {
-		return rank, err
-	}
-	for _, child := range children {
-		if isSecretKind(child.Object.GroupVersionKind()) {
-			s.remember(s.node.secretData(child.Object.GetName()), child.Object.Object)
-		}
-	}
-	live, err := s.walk.executor.Apply(s.Context, s.node.id, children)
-	if len(live) == len(children) {
-		s.observe(live)
-	} else if err == nil {
-		err = fmt.Errorf("the executor returned %d objects for %d children", len(live), len(children))
-	}
-	return rankOf(err), err
-}
-
-func (s *step) read() (template.Rank, error) {
+func (s *step) read() (State, error) {
 	query, rank, err := s.renderQuery()
 	if rank != template.OK {
-		return rank, err
+		return stateOf(rank, err)
 	}
 	live, err := s.walk.executor.Read(s.Context, s.node.id, query)
 	if len(live) > 0 || err == nil && s.node.isList {
 		s.observe(live)
 	}
-	if err == nil && !s.node.isList && s.own().value == nil {
-		return template.Missing, fmt.Errorf("%s does not exist", identity{query.Kind.GroupKind(), query.Namespace, query.Name})
+	if err != nil {
+		return s.stateAfter(err)
 	}
-	return rankOf(err), err
+	if s.node.deadline != nil {
+		s.content = &content{public: object.DigestJSON(query.Namespace, query.Name, fmt.Sprint(query.Selector))}
+	}
+	if !s.node.isList && s.own().value == nil {
+		return s.lacks(identity{query.Kind.GroupKind(), query.Namespace, query.Name})
+	}
+	return s.readiness()
+}
+
+// lacks is the state of a node whose object is known not to exist.
+func (s *step) lacks(missing identity) (State, error) {
+	err := fmt.Errorf("%s does not exist", missing)
+	if s.node.optional {
+		s.own().note = err.Error()
+		return Excluded, nil
+	}
+	return Waiting, err
 }
 
 // observe gives the node its value, unless an object is missing: part of a list would pass for all of it.
 func (s *step) observe(objects []*unstructured.Unstructured) {
 	r := s.own()
-	r.objects, r.secrets = objects, r.rendered
-	items, holdsSecret := make([]any, len(objects)), false
-	for i, object := range objects {
-		if object == nil {
-			return
-		}
-		items[i] = lang.WithDoubles(object.Object, s.node.numbers)
-		holdsSecret = holdsSecret || isSecretKind(s.node.soleKind()) || isSecretKind(object.GroupVersionKind())
+	r.objects, r.observation = objects, observation{secrets: r.rendered}
+	if slices.Contains(objects, nil) {
+		return
 	}
-	if holdsSecret && len(objects) == 1 {
-		r.secrets = taint.Union(r.secrets, s.node.secretData(objects[0].GetName()))
-	} else if holdsSecret {
-		r.secrets = taint.Union(r.secrets, s.node.secretData(""))
+	items := make([]any, len(objects))
+	for i, live := range objects {
+		items[i] = lang.WithDoubles(live.Object, s.node.numbers)
 	}
+	r.secrets = s.secretsIn(objects)
 	if s.node.isList {
 		r.data, r.secrets = items, taint.List(r.secrets)
 	} else {
 		r.data = items[0]
 	}
 	r.value = celconv.FromNative(r.data)
+}
+
+// secretsIn returns the secret parts that any of the node's objects has.
+func (s *step) secretsIn(objects []*unstructured.Unstructured) *taint.Set {
+	holdsSecret := slices.ContainsFunc(objects, func(o *unstructured.Unstructured) bool {
+		return isSecretKind(s.node.soleKind()) || isSecretKind(o.GroupVersionKind())
+	})
+	switch {
+	case !holdsSecret:
+		return s.own().rendered
+	case len(objects) == 1:
+		return taint.Union(s.own().rendered, s.node.secretData(objects[0].GetName()))
+	}
+	return taint.Union(s.own().rendered, s.node.secretData(""))
 }

@@ -13,6 +13,22 @@ import (
 	"github.com/bulkhead/bulkhead/graph/internal/template"
 )
 
+// An offliner is an executor with no cluster, for which every node is a plain one.
+type offliner interface {
+	// observed returns what a cluster would add to a node's objects, or an external node's result.
+	observed(node string) (map[string]any, error)
+}
+
+func (echo) observed(string) (map[string]any, error) { return map[string]any{}, nil }
+
+func (o Offline) observed(node string) (map[string]any, error) {
+	data, err := template.Normalize(o.Observed[node])
+	if err != nil {
+		return nil, fmt.Errorf("in Offline.Observed: %w", err)
+	}
+	return data.(map[string]any), nil
+}
+
 // echo is the executor of a walk that has none.
 type echo struct{}
 
@@ -33,7 +49,7 @@ func (echo) Read(context.Context, string, Query) ([]*unstructured.Unstructured, 
 // stringData as data too. It keeps nothing from one walk to the next.
 type Offline struct {
 	// Observed has, by node id, fields to merge into each of the node's objects:
-	// {"db": {"status": {"readyReplicas": 1}}}.
+	// {"db": {"status": {"readyReplicas": 1}}}. For an external node, which is not called, they are its result.
 	Observed map[string]map[string]any
 	// Existing are the objects that references can find. A reference without a namespace looks in all.
 	Existing []*unstructured.Unstructured
@@ -43,9 +59,9 @@ type Offline struct {
 func (o Offline) Apply(_ context.Context, node string, children []Child) ([]*unstructured.Unstructured, error) {
 	live := make([]*unstructured.Unstructured, len(children))
 	for i, child := range children {
-		observed, err := template.Normalize(o.Observed[node])
+		observed, err := o.observed(node)
 		if err != nil {
-			return nil, fmt.Errorf("in Offline.Observed: %w", err)
+			return nil, err
 		}
 		live[i] = child.Object
 		if plain, ok := live[i].Object["stringData"].(map[string]any); ok && isSecretKind(live[i].GroupVersionKind()) {
@@ -55,7 +71,7 @@ func (o Offline) Apply(_ context.Context, node string, children []Child) ([]*uns
 			}
 			overlay(live[i].Object, map[string]any{"data": data})
 		}
-		overlay(live[i].Object, observed.(map[string]any))
+		overlay(live[i].Object, observed)
 	}
 	return live, nil
 }

@@ -53,8 +53,8 @@ func (c *compiler) addWrittenEdges(n *node) {
 			})
 		}
 	}
-	reads(slices.Concat(n.guards, n.iterators, []*template.Template{n.template}), "")
-	reads(n.checks, n.id)
+	reads(n.templates(), "")
+	reads(slices.Concat(n.checks, n.failures), n.id)
 	n.deps = sortedNodes(n.deps)
 }
 

@@ -12,9 +12,11 @@ import (
 	"github.com/bulkhead/bulkhead/schemas"
 )
 
-func (o outputSpec) steps() []any {
-	steps := make([]any, len(o.path))
-	for i, key := range o.path {
+func (o outputSpec) steps() []any { return steps(o.path) }
+
+func steps(path []string) []any {
+	steps := make([]any, len(path))
+	for i, key := range path {
 		steps[i] = key
 	}
 	return steps
@@ -54,6 +56,11 @@ func (c *compiler) checkOutput(out *output, at place) {
 	in := scope{compiler: c}
 	out.template = c.templates(at).Parse(out.body, out.steps()...)
 	c.templates(at).Check(out.template, in, out.schema())
+	out.template.Reads(func(name string) {
+		if n := c.byID[name]; n != nil && n.onDelete {
+			at.addf(out.steps(), "it reads %s, which exists only while the parent is deleted; no output is saved then", name)
+		}
+	})
 	if secret := out.template.Secrets(in.Secrets); secret != nil {
 		at.addf(out.steps(), "%v", leakError{"an output", secret.Origin()})
 	}

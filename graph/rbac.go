@@ -37,7 +37,10 @@ func (g *Graph) Rules() ([]rbacv1.PolicyRule, error) {
 			gaps = append(gaps, fmt.Errorf("%s: its kinds are unknown; declare them with graph.Kinds", n.id))
 		}
 		for _, kind := range n.kinds {
-			if allow(kind, "", "get", "list", "watch"); n.typ != ReferenceNode {
+			allow(kind, "", "get", "list", "watch")
+			if n.typ == PatchNode {
+				allow(kind, "", "patch")
+			} else if n.typ != ReferenceNode {
 				allow(kind, "", "create", "patch", "delete")
 			}
 		}

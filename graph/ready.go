@@ -13,17 +13,62 @@ import (
 	"github.com/bulkhead/bulkhead/graph/internal/health"
 	"github.com/bulkhead/bulkhead/graph/internal/lang"
 	"github.com/bulkhead/bulkhead/graph/internal/template"
+	"github.com/bulkhead/bulkhead/internal/object"
 )
+
+var errNoObject = errors.New("an object does not exist yet")
+
+// judge is the readiness of one object of the node, as if it had no other.
+func (s *step) judge(live *unstructured.Unstructured) (State, error) {
+	r := s.own()
+	defer func(objects []*unstructured.Unstructured, seen observation) { r.objects, r.observation = objects, seen }(r.objects, r.observation)
+	if s.node.once != nil && object.Terminating(live) { // as a Job is the moment that its TTL ends
+		content, metadata := object.WithMetadata(live.Object)
+		delete(metadata, "deletionTimestamp")
+		live = &unstructured.Unstructured{Object: content}
+	}
+	s.observe([]*unstructured.Unstructured{live})
+	return s.readiness()
+}
 
 // readiness judges the objects that a node has observed.
 func (s *step) readiness() (State, error) {
 	n, r := s.node, s.own()
+	defer func() { s.locals = nil }()
 	if r.value == nil {
-		return NotReady, errors.New("an object does not exist yet")
+		return NotReady, errNoObject
 	}
-	for _, object := range r.objects {
-		if err := n.unsettled(object); err != nil {
-			return NotReady, fmt.Errorf("%s %w", identityOf(object), err)
+	for _, live := range r.objects {
+		if err := n.unsettled(live); err != nil {
+			return NotReady, fmt.Errorf("%s %w", identityOf(live), err)
+		}
+	}
+	state, err := s.passesChecks()
+	if state == NotReady || state == Ready && len(n.checks)+len(n.readyIf) == 0 {
+		if failure := s.failure(); failure != nil {
+			return Failed, failure
+		}
+	}
+	return state, err
+}
+
+// isRun reports whether an object is a Job that others wait for the end of.
+func (n *node) isRun(live *unstructured.Unstructured) bool {
+	return (n.once != nil || n.onDelete) && isJob(live.GroupVersionKind())
+}
+
+// asksHealth reports whether healthy() stands in for checks that the node lacks, as to exist is not enough.
+func (n *node) asksHealth(live *unstructured.Unstructured) bool {
+	return len(n.checks)+len(n.readyIf) == 0 && (n.maxUnavailable != nil || n.isRun(live))
+}
+
+func (s *step) passesChecks() (State, error) {
+	n, r := s.node, s.own()
+	for _, live := range r.objects {
+		if n.asksHealth(live) {
+			if culprit, verdict := s.worstOf([]*unstructured.Unstructured{live}); culprit != nil {
+				return NotReady, withWords(fmt.Errorf("%s is not ready", identityOf(live)), verdict)
+			}
 		}
 	}
 	for _, check := range n.checks {
@@ -121,11 +166,11 @@ func (s *step) worstOf(objects []*unstructured.Unstructured) (culprit *unstructu
 // failsWith reports whether a check that does not hold is a failure. In a plan
 // it is none, since the objects have their status from before the change.
 func (s *step) failsWith(check *template.Template, verdict health.Verdict) bool {
-	return verdict.State == health.Failed && check.Expr() != nil && check.Expr().AsksHealth() && !s.walk.opts.AssumeReady
+	return verdict.State == health.Failed && check.Expr() != nil && check.Expr().Calls("healthy") && !s.walk.opts.AssumeReady
 }
 
 func hasFailed(object *unstructured.Unstructured, verdict health.Verdict) error {
-	return withWords(fmt.Errorf("%s has failed", identityOf(object)), verdict)
+	return givenUp{withWords(fmt.Errorf("%s has failed", identityOf(object)), verdict)}
 }
 
 func verdictOn(object *unstructured.Unstructured) health.Verdict {

@@ -3,6 +3,7 @@ package graph
 import (
 	"time"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 )
 
@@ -17,7 +18,7 @@ const (
 	NotReady State = "NotReady"
 	// Waiting: it needs another node or a missing field, or was told to [Wait].
 	Waiting State = "Waiting"
-	// Excluded: its guard is false, or it reads an excluded node.
+	// Excluded: its guard is false, it reads an excluded node, or it is optional and lacks its object or kind.
 	Excluded State = "Excluded"
 	// Failed: it could not be rendered, applied or read, or healthy() finds that an object has given up.
 	Failed State = "Failed"
@@ -32,6 +33,8 @@ type NodeResult struct {
 	Err error
 	// BlockedBy names the root causes if the node only waits for other nodes.
 	BlockedBy []string
+	// Note says what the state does not: why an optional node is excluded, or that a run is over.
+	Note string
 }
 
 // OutputState says what to do with an output's field on the parent.
@@ -67,9 +70,13 @@ type Result struct {
 	// Nodes are in topological order.
 	Nodes   []NodeResult
 	Outputs []OutputResult
+	// Conditions are those of [Condition], with no generation or time.
+	Conditions []metav1.Condition
+	// Warnings fail nothing, such as an onDelete node that is skipped.
+	Warnings []string
 	// Retry says that a Go function failed or waits, so that another walk may get further with no change in the cluster.
 	Retry bool
-	// RetryAfter is the shortest duration that a Go function gave to [WaitFor], or zero.
+	// RetryAfter is the time until the next [WaitFor], after(), deadline or interval ends, or zero.
 	RetryAfter time.Duration
 
 	walk *walk

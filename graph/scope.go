@@ -36,6 +36,8 @@ func (s scope) Type(name string) *types.Type   { return s.find(name).typ }
 func (s scope) Secrets(name string) *taint.Set { return s.find(name).secrets }
 func (s scope) IsSecret(name string) bool      { return s.find(name).isSecret }
 
+func (s scope) IsNode(name string) bool { return s.byID[name] != nil }
+
 func (s scope) Names() iter.Seq[string] {
 	return func(yield func(string) bool) {
 		for name := range s.locals {

@@ -4,6 +4,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"time"
 
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -16,9 +17,10 @@ import (
 // Spec is a graph, or a part of one, as it is written. Mistakes in it are
 // reported by [Compile]. The zero value is the empty graph.
 type Spec struct {
-	nodes    []nodeSpec
-	outputs  []outputSpec
-	problems []Problem
+	nodes      []nodeSpec
+	outputs    []outputSpec
+	conditions []condition
+	problems   []Problem
 }
 
 // A locator finds the file and line of a path within a node or an output.
@@ -43,6 +45,14 @@ type nodeSpec struct {
 	publicKeys             []string
 	anyGeneration          bool
 	policy                 Policy
+	policyFor              func(rendered map[string]any) (Policy, error)
+
+	external           *external
+	optional, onDelete bool
+	once               any // the key, or nil
+	failWhen           []any
+	maxUnavailable     *int
+	deadline           *time.Duration
 }
 
 type iteratorSpec struct {
@@ -64,6 +74,7 @@ func Build(parts ...Spec) Spec {
 	for _, part := range parts {
 		s.nodes = append(s.nodes, part.nodes...)
 		s.outputs = append(s.outputs, part.outputs...)
+		s.conditions = append(s.conditions, part.conditions...)
 		s.problems = append(s.problems, part.problems...)
 	}
 	return s
@@ -79,6 +90,13 @@ func Template(id, manifest string, options ...NodeOption) Spec {
 // manifest has apiVersion, kind, and metadata with a name or a label selector.
 func Reference(id, manifest string, options ...NodeOption) Spec {
 	return nodeFromText(nodeSpec{id: id, typ: ReferenceNode}, manifest, options)
+}
+
+// Patch is a node that keeps some fields on another's object, which must exist.
+// It takes no field from another manager, and its own come off when the node is
+// excluded or the parent is deleted. Other nodes see the whole object.
+func Patch(id, manifest string, options ...NodeOption) Spec {
+	return nodeFromText(nodeSpec{id: id, typ: PatchNode}, manifest, options)
 }
 
 // Value is a node that names an expression, or JSON data with expressions in it.

@@ -23,6 +23,7 @@ type step struct {
 	locals  []local
 	handled redact.Values // see remember
 	given   []observation // what its Go functions have read
+	content *content      // for the deadline
 }
 
 type local struct {
@@ -33,7 +34,7 @@ type local struct {
 func (w *walk) newStep(n *node) *step {
 	s := &step{walk: w, node: n, gated: n != nil}
 	s.Budget = lang.Budget{Context: w.ctx, Work: "evaluation", MaxCost: w.graph.limits.Cost, Pool: &w.pool}
-	s.Variables, s.Secrets = s, s.secretsOf
+	s.Variables, s.Secrets, s.After = s, s.secretsOf, w.after
 	s.Converter = celconv.Converter{MaxBytes: w.graph.limits.Bytes, MaxDepth: w.graph.limits.Depth}
 	return s
 }

@@ -11,6 +11,8 @@ import (
 	"github.com/bulkhead/bulkhead/celconv"
 	"github.com/bulkhead/bulkhead/graph/internal/lang"
 	"github.com/bulkhead/bulkhead/graph/internal/taint"
+	"github.com/bulkhead/bulkhead/internal/lifecycle"
+	"github.com/bulkhead/bulkhead/internal/object"
 )
 
 const defaultConcurrency = 32
@@ -28,15 +30,20 @@ type WalkOptions struct {
 	Variables map[string]any
 	// Concurrency is how many nodes may run at once. Default 32.
 	Concurrency int
+	// Now is the time for after() and [Deps.After]. The default is when the walk starts.
+	Now time.Time
 }
 
 type walk struct {
 	ctx      context.Context
 	graph    *Graph
 	executor Executor
-	opts     WalkOptions
-	parent   observation
-	pool     lang.Pool
+	set      lifecycle.Set
+	// isReal says that the set is a cluster's, and farewell that the onDelete nodes run.
+	isReal, farewell bool
+	opts             WalkOptions
+	parent           observation
+	pool             lang.Pool
 	// A run is written by its own node alone, and read by others only after that has finished.
 	runs []run
 
@@ -48,6 +55,7 @@ type walk struct {
 	// As in Result.
 	retry      bool
 	retryAfter time.Duration
+	warnings   []string
 }
 
 // observation is a variable's value. It is not observed while value is nil.
@@ -67,16 +75,54 @@ type run struct {
 	rendered *taint.Set
 	// lacksField is set for a value that reads a field which its observed source does not have.
 	lacksField bool
-	unfinished int // dependencies; guarded by walk.mu
+	// switchedOff says that its own guard excludes it.
+	switchedOff bool
+	note        string
+	unfinished  int // dependencies; guarded by walk.mu
 }
 
 // Walk renders the graph for parent. Each node runs as soon as its own
 // dependencies are ready and sees what exec returned for them; then the outputs
 // are evaluated. Once ctx has ended, the nodes that remain fail with its cause.
 //
+// For a parent that is being deleted, a graph with [OnDelete] nodes runs only those, and has no outputs.
+//
 // With a nil exec, objects come back as they were rendered and references find
 // nothing. See [Offline] for more.
 func (g *Graph) Walk(ctx context.Context, parent *unstructured.Unstructured, exec Executor, opts WalkOptions) *Result {
+	w := g.newWalk(ctx, parent, exec, opts)
+	for i, n := range g.nodes {
+		if w.runs[i].unfinished = len(n.deps); len(n.deps) == 0 {
+			w.runnable = append(w.runnable, n)
+		}
+	}
+	w.workers = 1
+	w.work()
+	w.done.Wait()
+	w.tidy()
+
+	result := &Result{Nodes: make([]NodeResult, len(g.nodes)), walk: w}
+	for i, n := range g.nodes {
+		r := &w.runs[i]
+		result.Nodes[i] = NodeResult{ID: n.id, State: r.state, Err: r.err, BlockedBy: ids(r.roots), Note: r.note}
+	}
+	if !w.farewell {
+		result.Outputs = make([]OutputResult, len(g.outputs))
+		for i, out := range g.outputs {
+			result.Outputs[i] = w.evaluate(out)
+		}
+		for _, c := range g.conditions {
+			result.Conditions = append(result.Conditions, w.sumUp(c))
+		}
+	}
+	result.Retry, result.RetryAfter, result.Warnings = w.retry, w.retryAfter, w.warnings
+	return result
+}
+
+func (g *Graph) newWalk(ctx context.Context, parent *unstructured.Unstructured, exec Executor, opts WalkOptions) *walk {
+	if opts.Now.IsZero() {
+		opts.Now = time.Now()
+	}
 	if exec == nil {
 		exec = echo{}
 	}
@@ -84,6 +130,8 @@ func (g *Graph) Walk(ctx context.Context, parent *unstructured.Unstructured, exe
 		opts.Concurrency = defaultConcurrency
 	}
 	w := &walk{ctx: ctx, graph: g, executor: exec, opts: opts, runs: make([]run, len(g.nodes))}
+	w.set, w.isReal = setOf(exec)
+	w.farewell = g.hasFarewell && parent != nil && object.Terminating(parent)
 	w.pool.MaxCost = g.limits.WalkCost
 	w.parent.data = map[string]any{}
 	if parent != nil && parent.Object != nil {
@@ -93,25 +141,7 @@ func (g *Graph) Walk(ctx context.Context, parent *unstructured.Unstructured, exe
 	if isSecretKind(g.parent) || parent != nil && isSecretKind(parent.GroupVersionKind()) {
 		w.parent.secrets = taint.Secret(parentSecret, nil)
 	}
-	for i, n := range g.nodes {
-		if w.runs[i].unfinished = len(n.deps); len(n.deps) == 0 {
-			w.runnable = append(w.runnable, n)
-		}
-	}
-	w.workers = 1
-	w.work()
-	w.done.Wait()
-
-	result := &Result{Nodes: make([]NodeResult, len(g.nodes)), Outputs: make([]OutputResult, len(g.outputs)), walk: w}
-	for i, n := range g.nodes {
-		r := &w.runs[i]
-		result.Nodes[i] = NodeResult{ID: n.id, State: r.state, Err: r.err, BlockedBy: ids(r.roots)}
-	}
-	for i, out := range g.outputs {
-		result.Outputs[i] = w.evaluate(out)
-	}
-	result.Retry, result.RetryAfter = w.retry, w.retryAfter
-	return result
+	return w
 }
 
 func (w *walk) work() {

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -84,8 +85,9 @@ func decodeNode(data any, at place) nodeSpec {
 	if id, _ := entries["id"].(string); id != "" {
 		at.node = id
 	}
-	f := at.fields(data, nil, "id", "template", "externalRef", "value",
-		"includeWhen", "readyWhen", "forEach", "dependsOn", "ignoreObservedGeneration", "publicKeys", "policy")
+	f := at.fields(data, nil, "id", "template", "externalRef", "value", "patch",
+		"includeWhen", "readyWhen", "forEach", "dependsOn", "ignoreObservedGeneration", "publicKeys", "policy",
+		"optional", "once", "onDelete", "rolling", "failWhen", "deadline")
 	n := nodeSpec{
 		id: field[string](f, "id", "a string"), locate: at.locate,
 		includeWhen: f.list("includeWhen"), readyWhen: f.list("readyWhen"), dependsOn: f.strings("dependsOn"),
@@ -93,8 +95,9 @@ func decodeNode(data any, at place) nodeSpec {
 		publicKeys:    f.strings("publicKeys"),
 		policy:        decodePolicy(entries["policy"], at),
 	}
+	decodeLifecycle(&n, f)
 	bodies := 0
-	for _, typ := range []NodeType{TemplateNode, ReferenceNode, ValueNode} {
+	for _, typ := range []NodeType{TemplateNode, ReferenceNode, ValueNode, PatchNode} {
 		if body := entries[typ.bodyKey()]; body != nil {
 			n.typ, n.body = typ, body
 			bodies++
@@ -104,7 +107,7 @@ func decodeNode(data any, at place) nodeSpec {
 		at.addf(nil, "id is missing")
 	}
 	if bodies != 1 {
-		at.addf(nil, "a node needs exactly one of template, externalRef and value")
+		at.addf(nil, "a node needs exactly one of template, externalRef, value and patch")
 	}
 	for i, item := range f.list("forEach") {
 		iterator, _ := item.(map[string]any)
@@ -116,6 +119,29 @@ func decodeNode(data any, at place) nodeSpec {
 		}
 	}
 	return n
+}
+
+func decodeLifecycle(n *nodeSpec, f fields) {
+	n.optional, n.onDelete = field[bool](f, "optional", "true or false"), field[bool](f, "onDelete", "true or false")
+	n.failWhen = f.list("failWhen")
+	if key := f.values["once"]; key != false {
+		n.once = key
+	}
+	if text := field[string](f, "deadline", "a duration, such as 10m"); text != "" {
+		limit, err := time.ParseDuration(text)
+		if n.deadline = &limit; err != nil {
+			f.at.addf(f.pathTo("deadline"), "expected a duration, such as 10m")
+		}
+	}
+	if data := f.values["rolling"]; data != nil {
+		rolling, most := f.at.fields(data, f.pathTo("rolling"), "maxUnavailable"), int64(1)
+		if value := rolling.values["maxUnavailable"]; value != nil {
+			if most, _ = integer(value); value != most && value != float64(most) {
+				f.at.addf(rolling.pathTo("maxUnavailable"), "expected a whole number")
+			}
+		}
+		n.maxUnavailable = new(int(most))
+	}
 }
 
 func decodePolicy(data any, at place) Policy {

@@ -60,7 +60,7 @@ staus: {}
 		`g.yaml:5: a: includWhen: unknown key "includWhen" (did you mean includeWhen?)`,
 		`g.yaml:6: a: policy.keep: expected true or false`,
 		`g.yaml:7: resources[1]: id is missing`,
-		`g.yaml:7: resources[1]: a node needs exactly one of template, externalRef and value`,
+		`g.yaml:7: resources[1]: a node needs exactly one of template, externalRef, value and patch`,
 		"g.yaml:9: resources[1]: forEach[0]: expected one name with its list, such as `zone: ${schema.spec.zones}`",
 	})
 	for yaml, want := range map[string]string{

@@ -45,8 +45,16 @@ func IsObjectMissing(err error) bool { return apierrors.IsNotFound(err) && !IsTy
 // IsOutdated reports whether a write failed its uid or resourceVersion guard.
 func IsOutdated(err error) bool {
 	// An apply to an object that was replaced is a 422.
-	return apierrors.IsConflict(err) || slices.ContainsFunc(Causes(err), func(c metav1.StatusCause) bool { return c.Field == "metadata.uid" })
+	return apierrors.IsConflict(err) && !IsFieldConflict(err) || slices.ContainsFunc(Causes(err), func(c metav1.StatusCause) bool { return c.Field == "metadata.uid" })
 }
+
+// IsFieldConflict reports whether an apply without force met another manager's field.
+func IsFieldConflict(err error) bool {
+	return apierrors.HasStatusCause(err, metav1.CauseTypeFieldManagerConflict)
+}
+
+// IsClosing reports whether an object was refused since its namespace is being deleted.
+func IsClosing(err error) bool { return apierrors.HasStatusCause(err, "NamespaceTerminating") }
 
 // IsMistake reports whether the server refused a body for what it holds, so that
 // sending it again cannot help.
@@ -104,7 +112,7 @@ func ReachOf(err error) Reach {
 	switch {
 	case status.Code == 0, status.Code >= 500, status.Code == http.StatusTooManyRequests, IsTypeMissing(err):
 		return WholeKind
-	case apierrors.IsNotFound(err) && status.Details.Kind == "namespaces", apierrors.HasStatusCause(err, "NamespaceTerminating"),
+	case apierrors.IsNotFound(err) && status.Details.Kind == "namespaces", IsClosing(err),
 		apierrors.IsForbidden(err) && strings.Contains(status.Message, " in API group "): // as RBAC words it
 		return OneNamespace
 	}

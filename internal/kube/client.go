@@ -141,6 +141,11 @@ func (c *Client) Apply(ctx context.Context, at Address, manager string, body map
 	return c.patch(ctx, at, types.ApplyPatchType, body, metav1.PatchOptions{FieldManager: manager, Force: new(true)})
 }
 
+// Share is a server-side apply that takes no field from another manager.
+func (c *Client) Share(ctx context.Context, at Address, manager string, body map[string]any) (*unstructured.Unstructured, error) {
+	return c.patch(ctx, at, types.ApplyPatchType, body, metav1.PatchOptions{FieldManager: manager})
+}
+
 // Patch sends a merge patch to an object that has not changed since it was read.
 func (c *Client) Patch(ctx context.Context, at Address, read *unstructured.Unstructured, patch map[string]any, opts metav1.PatchOptions) (*unstructured.Unstructured, error) {
 	patch, metadata := object.WithMetadata(patch)

@@ -22,6 +22,7 @@ const (
 	Kinds      = applySet + "contains-group-kinds"  // on a parent
 	Namespaces = applySet + "additional-namespaces" // on a parent
 	Record     = "bulkhead/record"                  // on a parent
+	Ledger     = "bulkhead/ledger"                  // on a parent
 	Member     = "bulkhead/member"                  // on a member
 	HoldsKept  = "bulkhead/holds-kept"              // on a Namespace or CRD that is a member
 )
@@ -41,7 +42,7 @@ func Without(entries map[string]any) map[string]any {
 	maps.Copy(out, entries)
 	maps.DeleteFunc(out, func(key string, _ any) bool {
 		switch key {
-		case Manager, Record, Member, HoldsKept:
+		case Manager, Record, Ledger, Member, HoldsKept:
 			return true
 		}
 		return strings.HasPrefix(key, applySet) && key != applySet+"is-parent-type"

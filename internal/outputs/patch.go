@@ -42,6 +42,9 @@ func (s *saver) patch(sec section) map[string]any {
 	}
 	if sec == statusSection {
 		*s.Ready = setCondition(desired, s.Parent, *s.Ready)
+		for i, c := range s.Conditions {
+			s.Conditions[i] = setCondition(desired, s.Parent, c)
+		}
 		desired = s.edited(desired)
 	}
 	zeroIsAbsent := s.Typed && sec == statusSection

@@ -47,6 +47,8 @@ type Request struct {
 	Inputs uint64
 	// Ready gets its transition time. Refused may change it.
 	Ready *metav1.Condition
+	// Conditions are saved beside it.
+	Conditions []metav1.Condition
 	// Refused is told of each output that the server will not take.
 	Refused func(index int, err error)
 	// EditStatus, if set, finishes the status, which has the outputs and Ready.

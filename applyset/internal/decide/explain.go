@@ -52,7 +52,7 @@ func (t *Task) takenFrom(set *Set, text string) (managers []string) {
 
 // compare diffs a body against an object, which may be nil, leaving out our own marks.
 func (t *Task) compare(set *Set, body map[string]any, live *unstructured.Unstructured) (diff.Result, error) {
-	opts := diff.Options{Manager: set.Manager, Kind: t.Kind, SecretPaths: slices.Clip(t.Want.secretPaths), IgnorePaths: []string{
+	opts := diff.Options{Manager: t.applier(set).Name, Kind: t.Kind, SecretPaths: slices.Clip(t.Want.secretPaths), IgnorePaths: []string{
 		markPath("annotations", marks.Member), markPath("labels", marks.PartOf), markPath("labels", marks.Manager),
 	}}
 	var existing runtime.Object

@@ -58,7 +58,7 @@ func (t *Task) describeFight(set *Set) fight {
 		paths = []string{"metadata"}
 	}
 	if len(rivals) == 0 {
-		rivals = fieldset.Others(t.Live.Object, set.Manager) // removing a field leaves no trace in managedFields
+		rivals = fieldset.Others(t.Live.Object, t.applier(set).Name) // removing a field leaves no trace in managedFields
 	}
 	slices.Sort(rivals)
 	rival := cmp.Or(strings.Join(slices.Compact(rivals), " or "), "another writer")

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"slices"
 
+	"github.com/bulkhead/bulkhead/internal/lifecycle"
 	"github.com/bulkhead/bulkhead/internal/object"
 )
 
@@ -12,7 +13,9 @@ import (
 func (r *round) wishes() func(Member) Hold {
 	unfinished, names := map[string]bool{}, map[object.Ref]string{}
 	var unrendered []Node
+	byID := map[string]Node{}
 	for _, n := range r.Nodes {
+		byID[n.ID] = n
 		unfinished[n.ID] = n.Progress < Unready
 		if n.Progress == Unrendered {
 			unrendered = append(unrendered, n)
@@ -34,6 +37,13 @@ func (r *round) wishes() func(Member) Hold {
 		}
 		if i := slices.IndexFunc(unrendered, func(n Node) bool { return n.CanMake(m.Ref.GroupKind()) }); i >= 0 {
 			return Hold{Why: KindWanted, Node: unrendered[i].ID, By: m.Ref}
+		}
+		own, inGraph := byID[m.Node]
+		if i := slices.IndexFunc(unrendered, func(n Node) bool { return n.Role == lifecycle.Patches }); i >= 0 && !inGraph && m.Debt != nil && !m.Debt.IsExternal() {
+			return Hold{Why: NameWanted, Node: unrendered[i].ID} // which may be its node under a new id
+		}
+		if own.Rolls && !slices.Contains(own.Leaving, m.Ref) {
+			return Hold{Why: Rolling}
 		}
 		return Hold{}
 	}

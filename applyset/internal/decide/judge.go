@@ -23,6 +23,11 @@ import (
 // changed, or when someone took a field from us; never because the server, or a
 // webhook, stores something other than what we sent.
 func (t *Task) judge(set *Set, now time.Time) Step {
+	if t.Debt != nil {
+		return t.judgePatch(set, now)
+	} else if t.Want.ended {
+		return t.leaveEnded(set)
+	}
 	t.Verdict = Verdict{Action: Unchanged, ServerWarnings: t.Verdict.ServerWarnings}
 	t.Ours = t.Live != nil && t.isOurs(set)
 	switch {
@@ -37,6 +42,8 @@ func (t *Task) judge(set *Set, now time.Time) Step {
 		t.awaitDeletion(set)
 	case !t.Ours:
 		t.Verdict.Action, t.Verdict.Cause = Adopted, New
+	case t.isOtherRun(set):
+		t.Verdict.Action, t.Verdict.Cause = Recreated, Changed
 	default:
 		if needsSchema := t.judgeMember(set); needsSchema {
 			return Step{Op: Describe}
@@ -154,7 +161,7 @@ func (t *Task) isSettled(set *Set) bool {
 	if m.wanted != t.Want.digest || m.uid != t.Live.GetUID() {
 		return false
 	}
-	return m.version == t.Live.GetResourceVersion() || m.fields == fieldsOf(set, t.Live) && (m.resorted || !t.isReordered(set))
+	return m.version == t.Live.GetResourceVersion() || m.fields == t.fields(set) && (m.resorted || !t.isReordered(set))
 }
 
 func (t *Task) isReordered(set *Set) bool {
@@ -168,14 +175,15 @@ func (t *Task) isReordered(set *Set) bool {
 func (t *Task) settle(set *Set) {
 	m, live := &t.Memo, t.Live
 	if m.uid != live.GetUID() || m.version != live.GetResourceVersion() {
-		m.fields = fieldsOf(set, live)
+		m.fields = t.fields(set)
 	}
 	m.wanted, m.uid, m.version, m.rest = t.Want.digest, live.GetUID(), live.GetResourceVersion(), nil
 	t.stage, t.Ours = done, true
 }
 
-func fieldsOf(set *Set, live *unstructured.Unstructured) string {
-	applied := fieldset.Digest(live.Object, set.Applier())
+func (t *Task) fields(set *Set) string {
+	live := t.Live
+	applied := fieldset.Digest(live.Object, t.applier(set))
 	updated := fieldset.Digest(live.Object, fieldset.Manager{Name: set.Manager, Operation: fieldset.Update})
 	marked := fmt.Sprint(HasLabels(set, live), object.Annotation(live, marks.Member))
 	return object.Digest(slices.Concat(applied[:], updated[:], []byte(marked)))

@@ -57,7 +57,7 @@ type forecast struct {
 
 // foresee replays an apply. What cannot be replayed has no obstacles: the server will say what is wrong.
 func (t *Task) foresee(set *Set, body map[string]any, live *unstructured.Unstructured) forecast {
-	request, err := ssa.NewRequest(body, live.Object, set.Applier(), live.GroupVersionKind(), t.Kind)
+	request, err := ssa.NewRequest(body, live.Object, t.applier(set), live.GroupVersionKind(), t.Kind)
 	if err != nil {
 		return forecast{}
 	}

@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/bulkhead/bulkhead/applyset/internal/stored"
+	"github.com/bulkhead/bulkhead/internal/lifecycle"
 	"github.com/bulkhead/bulkhead/internal/marks"
 	"github.com/bulkhead/bulkhead/internal/object"
 	"github.com/bulkhead/bulkhead/internal/retry"
@@ -19,12 +20,22 @@ type Member struct {
 	Ref    object.Ref
 	Object *unstructured.Unstructured
 	stored.Tag
+	// Debt is set if it only stands for one. Its Ref is then the debt's Key, and its Object is empty.
+	Debt *Debt
 	// Verdict has no Action until a task has got somewhere with it.
 	Verdict Verdict
 	Gone    bool
 
 	conflicts int
 	protected bool // a task has marked it to stay, though the server may not have kept that
+}
+
+// Subject is what results call the member.
+func (m Member) Subject() object.Ref {
+	if m.Debt != nil {
+		return m.Debt.Subject()
+	}
+	return m.Ref
 }
 
 // After returns the member as a task has left it.
@@ -34,7 +45,7 @@ func (m Member) After(set *Set, t Task) Member {
 	if m.Gone && m.Verdict.Action == "" {
 		m.Verdict.Action = Unchanged
 	}
-	if t.Live != m.Object {
+	if t.Live != m.Object && m.Debt == nil {
 		m.Object, m.Tag = t.Live, set.StandingOf(t.Live).Tag
 	}
 	return m
@@ -60,11 +71,17 @@ type Node struct {
 	Progress  Progress
 	// Names are as it renders them, so a namespace may be missing or stray.
 	Names []object.Ref
+	// Role is zero for a node that makes children.
+	Role lifecycle.Role
+	// Rolls says that of its unwanted members only those in Leaving may go now.
+	Rolls   bool
+	Leaving []object.Ref
 }
 
 // CanMake reports whether the node could make an object of a kind.
 func (n Node) CanMake(kind schema.GroupKind) bool {
-	return len(n.Kinds) == 0 || slices.ContainsFunc(n.Kinds, func(k schema.GroupVersionKind) bool { return k.GroupKind() == kind })
+	makesAny := len(n.Kinds) == 0 && n.Role == 0 && !IsDebt(object.Ref{Group: kind.Group, Kind: kind.Kind})
+	return makesAny || slices.ContainsFunc(n.Kinds, func(k schema.GroupVersionKind) bool { return k.GroupKind() == kind })
 }
 
 // A Situation is all that decides which members go. A teardown is one with no nodes.
@@ -145,6 +162,9 @@ func (r *round) inProgress(m Member) Hold {
 
 // releases reports whether a member is to stay in the cluster. One that has lost its tag may have been kept.
 func (r *round) releases(m Member) bool {
+	if m.Debt != nil {
+		return r.Orphan || m.Keep
+	}
 	return r.Orphan || m.Keep || m.Seal == "" || object.Annotation(m.Object, marks.HoldsKept) != "" || contains(m, r.set.Parent)
 }
 
@@ -173,6 +193,8 @@ func (r *round) assign() {
 		release := r.releases(m)
 		around := slices.IndexFunc(containers, func(c int) bool { return contains(r.Members[c], m.Ref) })
 		switch {
+		case m.Debt != nil:
+			r.Tasks[i] = newSettlement(*m.Debt, release)
 		case release && len(unseen) > 0:
 			r.Holds[i] = Hold{Why: Unprotected, By: unseen[0].Ref("")}
 		case release && around >= 0:

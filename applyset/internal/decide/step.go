@@ -20,10 +20,12 @@ const (
 	Create              // apply Body, unless the object exists
 	Post                // create Body, on a server that refuses Create's guard
 	Apply               // apply Body, which has its own guards
+	Share               // Apply that takes no field from another manager
 	Edit                // Patch of the content, which the server checks as strictly as an Apply
 	Patch               // merge Body into this version of the object
 	Release             // Patch that takes it out of the set
 	Delete              // delete this version of the object
+	Dispose             // delete a thing outside the cluster
 )
 
 // A Step is the next thing to do for a task.
@@ -34,6 +36,8 @@ type Step struct {
 	Propagation metav1.DeletionPropagation
 	// Joins says that the step may make the object a member.
 	Joins bool
+	// Irrevocable says that no later pass could make good the step if it rests on an old parent.
+	Irrevocable bool
 }
 
 // Needs are the guards that must hold before a step is sent.
@@ -44,6 +48,8 @@ type Needs struct {
 	ParentAlive bool
 	// ParentCurrent: the server has the parent that was decided for, or today's may want the object.
 	ParentCurrent bool
+	// ParentIntact: the server's parent has the spec and the ledger that were decided for, whatever its status.
+	ParentIntact bool
 }
 
 // Needs follow from what a step does, so that no decision can forget one.
@@ -51,7 +57,8 @@ func (s Step) Needs() Needs {
 	return Needs{
 		Recorded:      s.Joins || s.Op == Apply || s.Op == Edit,
 		ParentAlive:   s.Joins,
-		ParentCurrent: s.Op == Release || s.Op == Delete,
+		ParentCurrent: s.Op == Release || s.Op == Delete || s.Op == Dispose,
+		ParentIntact:  s.Irrevocable || s.Op == Dispose,
 	}
 }
 

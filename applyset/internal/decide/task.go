@@ -70,6 +70,8 @@ type Task struct {
 	Ref object.Ref
 	// Want is nil for an object that is to leave the set, or only to be marked.
 	Want *Want
+	// Debt is nil unless the task is about one, and not about a member.
+	Debt *Debt
 	// Live is nil if the object is not known to exist.
 	Live *unstructured.Unstructured
 	// Watched says that a watch will report its changes.
@@ -105,13 +107,38 @@ const (
 	creating // after the delete
 	releasing
 	marking
+	sharing // of a patch
+	disposing
 	done
 )
 
 // Next returns the next step for a task.
 func Next(set *Set, t Task, now time.Time) (Task, Step) {
 	step := t.next(set, now)
+	if w := t.Want; w != nil && (w.run != "" || w.derived) && step.Needs() != (Needs{}) {
+		step.Irrevocable = true
+	}
 	return t, step
+}
+
+// Key tells a task from all others of its set.
+func (t Task) Key() object.Ref {
+	if t.Debt != nil {
+		return t.Debt.Key()
+	}
+	return t.Ref
+}
+
+// Anew returns a task that has sent nothing yet as it would have begun with a newer object, which may be nil.
+func (t Task) Anew(live *unstructured.Unstructured) Task {
+	if t.Want.derived || isSameVersion(t.Live, live) {
+		return t
+	}
+	return Task{Ref: t.Ref, Want: t.Want, Debt: t.Debt, Live: live, first: live, Watched: t.Watched, Kind: t.Kind, described: t.described, Memo: t.Memo}
+}
+
+func isSameVersion(a, b *unstructured.Unstructured) bool {
+	return a == b || a != nil && b != nil && a.GetUID() == b.GetUID() && a.GetResourceVersion() == b.GetResourceVersion()
 }
 
 func (t *Task) next(set *Set, now time.Time) Step {
@@ -123,7 +150,7 @@ func (t *Task) next(set *Set, now time.Time) Step {
 	case updating:
 		return t.update(set)
 	case vetting:
-		return Step{Op: TryCreate, Body: t.Want.body, Manager: set.Manager}
+		return t.vet(set)
 	case inspecting:
 		return Step{Op: Inspect}
 	case deleting:
@@ -134,6 +161,10 @@ func (t *Task) next(set *Set, now time.Time) Step {
 		return Step{Op: Release, Body: map[string]any{"metadata": releasePatch(set, t.Live)}, Manager: set.RecordManager()}
 	case marking:
 		return Step{Op: Patch, Body: map[string]any{"metadata": t.patch}, Manager: t.manager}
+	case sharing:
+		return t.share(set)
+	case disposing:
+		return t.dispose(set, now)
 	}
 	return Step{Op: Done}
 }
@@ -161,9 +192,13 @@ func Observe(set *Set, t Task, step Step, answer Answer, now time.Time) Task {
 		t.Kind, t.described = answer.Kind, true // diff does without
 	case step.Op == Inspect:
 		t.inspected(set, answer)
+	case step.Op == Dispose:
+		t.observeDisposal(set, answer.Err, now)
 	case t.isMisjudged(step, answer.Err) && t.conflicts < mostConflicts:
 		t.conflicts++
 		t.stage, t.write.wasCreating = reading, t.Live == nil
+	case t.Debt != nil:
+		t.observePatch(set, step, answer, now)
 	case t.Want != nil:
 		t.observeWrite(set, step, answer, now)
 	default:
@@ -186,7 +221,7 @@ func (t *Task) isMisjudged(step Step, err error) bool {
 func (t *Task) stoppedByGuard(err error) {
 	f := &Failure{t.Ref, Unavailable, UntilInvited, err}
 	switch {
-	case errors.Is(err, ErrParentChanged) && t.Want == nil:
+	case errors.Is(err, ErrParentChanged) && (t.Want == nil || t.Want.Leaves):
 		t.hold(Hold{Why: ParentChanged})
 		t.Verdict.Wake = retry.Failure(nil)
 		return
@@ -215,6 +250,12 @@ func (t *Task) refused(err error) {
 	f := Classify(t.Ref, err)
 	f.Until = UntilInvited
 	t.fail(f)
+}
+
+// Hold returns a task that has ended without its write.
+func (t Task) Hold(h Hold) Task {
+	t.hold(h)
+	return t
 }
 
 func (t *Task) hold(h Hold) {

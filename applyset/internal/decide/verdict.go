@@ -154,6 +154,7 @@ const (
 	BeingDeleted                  // only its finalizers are left
 	BeingWritten                  // a request for it has not been answered
 	ParentChanged                 // the pass is out of date
+	Rolling                       // it is not its turn
 )
 
 // A Hold is why an unwanted member stays.
@@ -186,6 +187,8 @@ func (h Hold) String() string {
 		return "a request for it has not been answered yet"
 	case ParentChanged:
 		return ErrParentChanged.Error()
+	case Rolling:
+		return "it waits for its turn in the rolling change"
 	}
 	return ""
 }

@@ -41,18 +41,30 @@ type Child struct {
 	Node      string
 	Order     int
 	DependsOn []string
+	// Run and Place are as in the tag.
+	Run   string
+	Place int
+	// Ended says that its run is over.
+	Ended bool
+	// Derived says that it was rendered from the live object, or from its absence.
+	Derived bool
 }
 
 // A Want is what we want an object to be.
 type Want struct {
 	Order int
+	// Leaves says that a patch is to come off.
+	Leaves bool
 
-	policy      Policy
-	body        map[string]any // as it is created
-	steady      map[string]any // without the ignored paths
-	ignored     []fieldpath.Path
-	secretPaths []string
-	tag         string
+	run            string
+	ended, derived bool
+	fingerprint    string
+	policy         Policy
+	body           map[string]any // as it is created
+	steady         map[string]any // without the ignored paths
+	ignored        []fieldpath.Path
+	secretPaths    []string
+	tag            string
 	// digest is of all of it, secrets too, and never leaves the process.
 	digest string
 }
@@ -60,7 +72,9 @@ type Want struct {
 // NewWrite returns the task of making an object, which may be nil, what a child says.
 func NewWrite(set *Set, child Child, live *unstructured.Unstructured, confirmed bool) Task {
 	t := Task{Ref: child.Ref, Live: live, first: live, confirmed: confirmed}
-	t.Want = &Want{Order: child.Order, policy: child.Policy, secretPaths: child.SecretPaths, body: child.Content}
+	t.Want = &Want{Order: child.Order, policy: child.Policy, secretPaths: child.SecretPaths, body: child.Content,
+		run: child.Run, ended: child.Ended, derived: child.Derived}
+	t.Want.policy.CreateOnly = child.Policy.CreateOnly || child.Run != ""
 	if err := t.Want.build(set, child); err != nil {
 		t.fail(Mistaken(child.Ref, err))
 	}
@@ -91,12 +105,14 @@ func (w *Want) build(set *Set, child Child) error {
 	if err != nil {
 		return err
 	}
+	w.fingerprint = public
 	if w.policy.CreateOnly {
 		whole, public = "", ""
 	}
 	w.tag = set.Sealed(stored.Tag{
 		Node: child.Node, Order: child.Order, DependsOn: child.DependsOn, Keep: w.policy.Keep,
 		DeleteContents: w.policy.DeleteContents, Propagation: w.policy.Propagation, SecretPaths: w.secretPaths, Fingerprint: public,
+		Run: child.Run, Place: child.Place,
 	}, child.Ref)
 	w.digest = object.Digest([]byte(w.tag + whole))
 	object.Map(body, "metadata", "annotations")[marks.Member] = w.tag

@@ -1,6 +1,7 @@
 package decide
 
 import (
+	"errors"
 	"reflect"
 	"slices"
 	"time"
@@ -30,6 +31,8 @@ func (t *Task) firstStep(set *Set) Step {
 		return Step{Op: Get}
 	case t.Live == nil:
 		return t.create(set)
+	case t.Verdict.Action == Recreated:
+		return t.replaceRun(set)
 	case t.Want.policy.CreateOnly:
 		metadata := map[string]any{"labels": set.Labels, "annotations": map[string]any{marks.Member: t.Want.tag}}
 		return Step{Op: Patch, Body: map[string]any{"metadata": metadata}, Manager: set.Manager, Joins: !t.Ours}
@@ -49,6 +52,10 @@ func (t *Task) create(set *Set) Step {
 	return Step{Op: Create, Body: body, Manager: set.Manager, Joins: true}
 }
 
+func (t *Task) vet(set *Set) Step {
+	return Step{Op: TryCreate, Body: t.Want.body, Manager: set.Manager}
+}
+
 func (t *Task) update(set *Set) Step {
 	if t.write.edit.applied {
 		return t.dropEditor(set)
@@ -64,7 +71,7 @@ func (t *Task) update(set *Set) Step {
 	}
 	body, metadata := object.WithMetadata(body)
 	metadata["uid"] = string(t.Live.GetUID())
-	if carries || !t.Ours {
+	if carries || !t.Ours || t.Want.derived {
 		metadata["resourceVersion"] = t.Live.GetResourceVersion()
 	}
 	return Step{Op: Apply, Body: body, Manager: set.Manager, Joins: !t.Ours}
@@ -106,6 +113,8 @@ func (t *Task) observeWrite(set *Set, step Step, answer Answer, now time.Time) {
 		t.refusedWrite(set, answer.Err, now)
 	case step.Op == Get && t.write.edit.stored && t.isStillOurs(set, answer.Object):
 		t.Live, t.stage = answer.Object, updating // its controller is quick to answer an edit with a status
+	case step.Op == Get && t.Want.derived && !isSameVersion(t.Live, answer.Object):
+		t.fail(&Failure{t.Ref, Pending, UntilBackoff, errors.New("it has changed since it was read")})
 	case step.Op == Get:
 		t.write.edit = editState{}
 		t.write.refusesGuard = t.write.wasCreating && answer.Object == nil
@@ -126,17 +135,21 @@ func (t *Task) observeWrite(set *Set, step Step, answer Answer, now time.Time) {
 		if answer.Predicted && step.Op == Apply && t.mayRecreate(set) && changesContent(t.Verdict.Diff) {
 			t.Verdict.Note = "may be recreated, if the server finds the change impossible"
 		}
-		t.Live = answer.Object
-		t.settle(set)
-		if t.write.repairs {
-			t.countRepair(now)
-			t.Memo.resorted = t.isReordered(set)
-		}
-		t.reportFight(now)
+		t.wrote(set, answer.Object, now)
 		if t.write.edit.stored {
 			t.stage, t.write.edit.applied = updating, true
 		}
 	}
+}
+
+func (t *Task) wrote(set *Set, live *unstructured.Unstructured, now time.Time) {
+	t.Live = live
+	t.settle(set)
+	if t.write.repairs {
+		t.countRepair(now)
+		t.Memo.resorted = t.isReordered(set)
+	}
+	t.reportFight(now)
 }
 
 func (t *Task) isStillOurs(set *Set, live *unstructured.Unstructured) bool {

@@ -143,11 +143,11 @@ func (s Set) Marks(r Record) map[string]any {
 	}
 }
 
-// NoMarks returns the merge patch of a parent's metadata that takes its record off.
+// NoMarks returns the merge patch of a parent's metadata that takes its record and its ledger off.
 func NoMarks() map[string]any {
 	return map[string]any{
 		"labels":      map[string]any{marks.ID: nil},
-		"annotations": map[string]any{marks.Tooling: nil, marks.Kinds: nil, marks.Namespaces: nil, marks.Record: nil},
+		"annotations": map[string]any{marks.Tooling: nil, marks.Kinds: nil, marks.Namespaces: nil, marks.Record: nil, marks.Ledger: nil},
 	}
 }
 

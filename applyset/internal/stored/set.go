@@ -6,6 +6,7 @@ import (
 	"crypto/sha256"
 	"encoding/base64"
 	"encoding/json"
+	"path"
 	"slices"
 	"strings"
 
@@ -41,6 +42,13 @@ func (s Set) Applier() fieldset.Manager {
 	return fieldset.Manager{Name: s.Manager, Operation: fieldset.Apply}
 }
 
+// Patcher is the entry that has one node's fields on another's object. A conflict names it, so it says whose it is.
+func (s Set) Patcher(node string) fieldset.Manager {
+	const longest = 128
+	name, digest := path.Join(s.Manager, s.Parent.Namespace, s.Parent.Name, node), "/"+object.Digest([]byte(s.ID+node))
+	return fieldset.Manager{Name: strings.ToValidUTF8(name[:min(len(name), longest-len(digest))], "") + digest, Operation: fieldset.Apply}
+}
+
 // A Tag is what a member carries about itself, so that removing it needs no template.
 type Tag struct {
 	Version        int      `json:"v"`
@@ -53,6 +61,9 @@ type Tag struct {
 	SecretPaths    []string `json:"secretPaths,omitempty"`
 
 	Propagation metav1.DeletionPropagation `json:"propagation,omitempty"`
+	// Run digests the key of a once node, and Place counts from 1 in the list of a rolling one.
+	Run   string `json:"run,omitempty"`
+	Place int    `json:"place,omitempty"`
 	// Fingerprint is of what we last wanted, without what is secret or ignored.
 	Fingerprint string `json:"fingerprint,omitempty"`
 	// Seal ties the tag to one object of one set, so that a copy proves nothing.

@@ -23,6 +23,7 @@ type Scope interface {
 	Names() iter.Seq[string]
 	// IsSecret reports whether the variable is a core Secret.
 	IsSecret(name string) bool
+	IsNode(name string) bool
 }
 
 // Expr is a compiled expression.
@@ -101,10 +102,11 @@ func (e *Env) admit(tree *cel.Ast, scope Scope) []Issue {
 		return []Issue{{Message: fmt.Sprintf("the type of the result nests more lists and maps than the limit of %d", maxTypeSize)}}
 	}
 	e.spendOnPatterns(tree.NativeRep().Expr())
+	issues := misplacedQuestions(tree.NativeRep(), scope)
 	if e.DecodeSecretData {
-		return nil
+		return issues
 	}
-	return stringsOfBase64(tree.NativeRep().Expr(), scope)
+	return append(issues, stringsOfBase64(tree.NativeRep().Expr(), scope)...)
 }
 
 // check gives neither a tree nor errors once the budget is spent.

@@ -3,6 +3,7 @@
 package lang
 
 import (
+	"slices"
 	"sync"
 
 	"github.com/google/cel-go/cel"
@@ -14,7 +15,7 @@ import (
 // base takes milliseconds to build and never changes. Versions are pinned so
 // that upgrading a dependency does not change the language.
 var base = sync.OnceValues(func() (*cel.Env, error) {
-	return cel.NewEnv(append(functions(),
+	return cel.NewEnv(append(slices.Concat(functions(), questions()),
 		comparisonsWithNull(),
 		cel.OptionalTypes(cel.OptionalTypesVersion(2)),
 		cel.CrossTypeNumericComparisons(true),

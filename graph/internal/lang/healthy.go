@@ -35,10 +35,10 @@ func healthy(value ref.Val) ref.Val {
 	return types.True
 }
 
-// AsksHealth reports whether x calls healthy().
-func (x *Expr) AsksHealth() (asks bool) {
+// Calls reports whether x calls a function.
+func (x *Expr) Calls(function string) (calls bool) {
 	visit(x.tree, func(e ast.Expr) {
-		asks = asks || e.Kind() == ast.CallKind && e.AsCall().FunctionName() == "healthy"
+		calls = calls || e.Kind() == ast.CallKind && e.AsCall().FunctionName() == function
 	})
-	return asks
+	return calls
 }

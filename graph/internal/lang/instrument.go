@@ -99,6 +99,12 @@ func (in *instrumenter) loop(x ast.Expr) {
 
 func (in *instrumenter) call(x ast.Expr) {
 	name, args := x.AsCall().FunctionName(), children(x)
+	if answer := answerTo(in.references[x.ID()]); answer != nil {
+		delete(in.references, x.ID())
+		in.probes[x.ID()] = answer
+		x.SetKindCase(in.NewCall(x.ID(), probeFunction, args[0]))
+		return
+	}
 	switch price := priceOf(name); {
 	case name == operators.Index, name == operators.OptIndex, name == mapInsert && len(args) == 3:
 		in.key(args[1])

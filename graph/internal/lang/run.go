@@ -2,6 +2,7 @@ package lang
 
 import (
 	"slices"
+	"time"
 
 	"github.com/google/cel-go/common/types/ref"
 	"github.com/google/cel-go/interpreter"
@@ -17,6 +18,8 @@ type Variables interface {
 type Run struct {
 	Budget
 	Variables Variables
+	// After reports whether a time has come. Nil asks the clock.
+	After func(time.Time) bool
 
 	arguments map[*pricedCall][]ref.Val
 	patterns  map[string]*pattern

@@ -126,6 +126,8 @@ func (f *flow) call(call ast.CallExpr, vars Variables) *Set {
 		return all
 	case "first", "last":
 		return args[0].Item()
+	case "included":
+		return nil
 	case "size", "hasValue":
 		return shape(all)
 	case "healthy":

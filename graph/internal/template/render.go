@@ -65,6 +65,9 @@ func (u *Unavailable) Error() string {
 	return u.Name + " is not observed"
 }
 
+// Is matches [lang.ErrExcluded].
+func (u *Unavailable) Is(target error) bool { return target == lang.ErrExcluded && u.Rank == Excluded }
+
 // Take returns the weightiest error since the last call. If there is one, the results since then are void.
 func (r *Renderer) Take() (Rank, error) {
 	rank, err := r.rank, r.err

@@ -182,22 +182,35 @@ func (t *Template) Get(keys ...string) *Template {
 
 // Reads calls found for each variable that an expression in t reads.
 func (t *Template) Reads(found func(name string)) {
+	t.eachPart(func(p *part) {
+		for i := 0; p.parsed != nil && i < len(p.parsed.Free); i++ {
+			found(p.parsed.Free[i])
+		}
+	})
+}
+
+// Exprs calls found for each expression in t that passed its check.
+func (t *Template) Exprs(found func(*lang.Expr)) {
+	t.eachPart(func(p *part) {
+		if p.expr != nil {
+			found(p.expr)
+		}
+	})
+}
+
+func (t *Template) eachPart(visit func(*part)) {
 	if t == nil {
 		return
 	}
-	for _, p := range t.parts {
-		if p.parsed != nil {
-			for _, name := range p.parsed.Free {
-				found(name)
-			}
-		}
+	for i := range t.parts {
+		visit(&t.parts[i])
 	}
 	for _, e := range t.entries {
-		e.key.Reads(found)
-		e.value.Reads(found)
+		e.key.eachPart(visit)
+		e.value.eachPart(visit)
 	}
 	for _, item := range t.items {
-		item.Reads(found)
+		item.eachPart(visit)
 	}
 }
 

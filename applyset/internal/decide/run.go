@@ -1,0 +1,39 @@
+package decide
+
+import (
+	"errors"
+
+	"github.com/bulkhead/bulkhead/applyset/internal/stored"
+)
+
+// isOtherRun reports whether a member is to be replaced by the wanted run. One
+// from before its node had a key is taken for that run, if it has the same content.
+func (t *Task) isOtherRun(set *Set) bool {
+	if t.Want.run == "" {
+		return false
+	}
+	tag := set.StandingOf(t.Live).Tag
+	if tag.Run == "" {
+		return tag.Fingerprint != "" && tag.Fingerprint != t.Want.fingerprint
+	}
+	return tag.Run != t.Want.run
+}
+
+func (t *Task) replaceRun(set *Set) Step {
+	if stored.ReadTag(t.Live).Keep || t.Ref.IsContainer() {
+		t.fail(Mistaken(t.Ref, errors.New("it cannot be deleted for the next run, so that needs another name")))
+		return Step{Op: Done}
+	}
+	t.stage = vetting
+	return t.vet(set)
+}
+
+// leaveEnded ends the task of a run that is over, whatever has become of its object.
+func (t *Task) leaveEnded(set *Set) Step {
+	t.Ours = t.Live != nil && t.isOurs(set) && !t.isOtherRun(set)
+	t.stage, t.Verdict = done, Verdict{Action: Unchanged}
+	if !t.Ours {
+		t.Verdict.Note = "its run is over, so it is not made again"
+	}
+	return Step{Op: Done}
+}

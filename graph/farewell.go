@@ -1,0 +1,110 @@
+package graph
+
+import (
+	"cmp"
+	"errors"
+	"maps"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/bulkhead/bulkhead/graph/internal/template"
+	"github.com/bulkhead/bulkhead/internal/ledger"
+	"github.com/bulkhead/bulkhead/internal/lifecycle"
+)
+
+// A farewell is the walk for a parent that is being deleted. Its onDelete nodes
+// run. The others write nothing, and only show what they have.
+
+// markWitnesses notes the nodes that a farewell has to look at.
+func (c *compiler) markWitnesses() {
+	for _, n := range slices.Backward(c.nodes) {
+		c.hasFarewell = c.hasFarewell || n.onDelete
+		n.isWitness = slices.ContainsFunc(n.dependents, func(d *node) bool { return d.onDelete || d.isWitness })
+	}
+}
+
+// promise notes that an onDelete node is due, once there is something for it to work on.
+func (s *step) promise(guard template.Rank) (State, error) {
+	s.own().note = "it runs when the parent is deleted"
+	if guard == template.OK && len(s.rootCauses()) == 0 {
+		if err := s.amend(func(e *ledger.Entry) { e.OnDelete = true }); err != nil {
+			return s.stateAfter(err)
+		}
+	}
+	return Excluded, nil
+}
+
+// isMoot reports whether an onDelete node needs a child that was never made, as when a parent is deleted in its first seconds.
+func (s *step) isMoot(roots []*node) bool {
+	i := slices.IndexFunc(roots, func(root *node) bool { return errors.Is(s.walk.runs[root.index].err, errNoChild) })
+	if entry, err := s.entry(); i < 0 || err != nil || entry.OnDelete {
+		return false
+	}
+	s.walk.warn(s.node, "it is skipped, as the parent is deleted before node "+roots[i].id+" has made its object")
+	return true
+}
+
+var errNoChild = errors.New("it has no object, and none is made for a parent that is being deleted")
+
+// lookBack observes what a node has made, ready or not.
+func (s *step) lookBack() (State, error) {
+	entry, err := s.entry()
+	if err != nil {
+		return Failed, err
+	}
+	if s.node.typ == ExternalNode && len(entry.Debts) > 0 && entry.Debts[0].Input != "" {
+		s.observeOutput(entry.Debts[0].Output)
+		return Ready, nil
+	}
+	var members []lifecycle.Member
+	for _, confirm := range []bool{false, true} {
+		if len(members) == 0 {
+			if members, err = s.members(confirm); err != nil {
+				return s.stateAfter(err)
+			}
+		}
+	}
+	objects := s.inListOrder(members)
+	for _, slot := range slices.Sorted(maps.Keys(entry.Runs)) {
+		if len(members) == 0 {
+			objects = append(objects, remembered(entry.Runs[slot]))
+		}
+	}
+	if len(objects) == 0 {
+		return s.explainAbsence()
+	}
+	s.observe(objects)
+	return Ready, nil
+}
+
+// inListOrder puts first what the node would render now.
+func (s *step) inListOrder(members []lifecycle.Member) (objects []*unstructured.Unstructured) {
+	names, _ := s.walk.names(s.node)
+	place := func(m lifecycle.Member) uint {
+		return uint(slices.IndexFunc(names, func(n *unstructured.Unstructured) bool {
+			return n.GetName() == m.Object.GetName() && (n.GetNamespace() == "" || n.GetNamespace() == m.Object.GetNamespace())
+		}))
+	}
+	slices.SortStableFunc(members, func(a, b lifecycle.Member) int { return cmp.Compare(place(a), place(b)) })
+	for _, m := range members {
+		objects = append(objects, m.Object)
+	}
+	return objects
+}
+
+// explainAbsence tells a node that wants no object from one that lacks it.
+func (s *step) explainAbsence() (State, error) {
+	rank, _ := s.guard()
+	if rank == template.OK && s.node.typ != ExternalNode && len(s.rootCauses()) == 0 {
+		var children []Child
+		if children, rank, _ = s.render(); rank == template.OK && len(children) == 0 {
+			s.observe(nil)
+			return Ready, nil
+		}
+	}
+	if rank == template.Excluded || s.node.optional {
+		return Excluded, nil
+	}
+	return Waiting, errNoChild
+}

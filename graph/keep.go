@@ -1,0 +1,143 @@
+package graph
+
+import (
+	"slices"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+
+	"github.com/bulkhead/bulkhead/graph/internal/lang"
+	"github.com/bulkhead/bulkhead/graph/internal/taint"
+	"github.com/bulkhead/bulkhead/graph/internal/template"
+	"github.com/bulkhead/bulkhead/internal/fieldpath"
+	"github.com/bulkhead/bulkhead/internal/lifecycle"
+	"github.com/bulkhead/bulkhead/internal/marks"
+	"github.com/bulkhead/bulkhead/internal/object"
+	"github.com/bulkhead/bulkhead/internal/redact"
+)
+
+// findReads notes the fields that others read of each once node, since they must outlast its object.
+func (c *compiler) findReads() {
+	for _, n := range c.nodes {
+		if n.once == nil {
+			continue
+		}
+		add := func(x *lang.Expr) { n.reads = append(n.reads, x.Paths(n.id)...) }
+		for _, reader := range n.dependents {
+			for _, t := range slices.Concat(reader.templates(), reader.checks, reader.failures) {
+				t.Exprs(add)
+			}
+			if reader.hasFuncs() {
+				n.reads = append(n.reads, nil)
+			}
+		}
+		for _, out := range c.outputs {
+			if out.template.Exprs(add); out.compute != nil {
+				n.reads = append(n.reads, nil)
+			}
+		}
+		for _, path := range n.reads {
+			secrets := c.variables[n.id].secrets
+			if n.isList {
+				secrets = secrets.Item()
+			}
+			for _, name := range path {
+				secrets = secrets.Get(name)
+			}
+			if secrets != nil && len(path) > 0 {
+				c.warnAt(n).addf([]any{"once"}, "other nodes read %s, which holds a Secret's data and so goes with the object; to make an object once and keep it, use the policy createOnly", lang.FormatPath(steps(path)))
+				break
+			}
+		}
+	}
+}
+
+// templates are those that a node renders before it has an object.
+func (n *node) templates() []*template.Template {
+	return slices.Concat(n.guards, n.iterators, []*template.Template{n.template, n.key})
+}
+
+func (n *node) hasFuncs() bool { return n.render != nil || n.external != nil || len(n.includeIf) > 0 }
+
+// fieldsToKeep returns what others read of an object, without anything secret. To read all of it is to read all but its spec.
+func (s *step) fieldsToKeep(live *unstructured.Unstructured) map[string]any {
+	if len(s.node.reads) == 0 {
+		return nil
+	}
+	secrets := s.secretsIn([]*unstructured.Unstructured{live})
+	s.remember(secrets, live.Object)
+	public := live.DeepCopy().Object
+	removeSecrets(public, taint.Union(secrets, taint.Find(public, s.findSecret)))
+	public, metadata := object.WithMetadata(public)
+	delete(metadata, "managedFields")
+	for _, key := range []string{"labels", "annotations"} {
+		metadata[key] = marks.Without(object.Map(metadata, key))
+	}
+
+	kept := stubOf(live).Object
+	for _, path := range s.node.reads {
+		if len(path) > 0 {
+			copyPath(kept, public, path)
+			continue
+		}
+		for name := range public {
+			if name != "spec" && name != "metadata" {
+				copyPath(kept, public, []string{name})
+			}
+		}
+	}
+	return kept
+}
+
+func removeSecrets(data map[string]any, secrets *taint.Set) {
+	var paths []fieldpath.Path
+	secrets.Visit(data, nil, func(path []any, _ any, _ redact.Origin) {
+		parsed, _ := fieldpath.Parse(lang.FormatPath(path)) // only the whole has no path
+		paths = append(paths, parsed)
+	})
+	for _, path := range slices.Backward(paths) {
+		if len(path) == 0 {
+			clear(data)
+		} else {
+			path.Remove(data)
+		}
+	}
+}
+
+// copyPath copies the value at a path, or as many of the maps on its way as there are.
+func copyPath(to, from map[string]any, path []string) {
+	value, found := from[path[0]]
+	inner, isMap := value.(map[string]any)
+	switch {
+	case !found:
+	case !isMap || len(path) == 1:
+		to[path[0]] = runtime.DeepCopyJSONValue(value)
+	default:
+		if object.Map(to, path[0]) == nil {
+			to[path[0]] = map[string]any{}
+		}
+		copyPath(object.Map(to, path[0]), inner, path[1:])
+	}
+}
+
+// members returns the children that the node has, and learns from their marks where they hold secrets.
+func (s *step) members(confirm bool) ([]lifecycle.Member, error) {
+	members, err := s.walk.set.Members(s.Context, s.node.id, confirm)
+	r := s.own()
+	r.rendered = taint.Union(r.rendered, s.node.secrets)
+	for _, m := range members {
+		for _, text := range m.SecretPaths {
+			path, _ := fieldpath.Parse(text) // what cannot be read is all of the object
+			secrets := taint.Whole(redact.Origin{})
+			for _, element := range slices.Backward(path) {
+				if element.Kind == fieldpath.FieldKind {
+					secrets = taint.Field(element.Name, secrets)
+				} else {
+					secrets = taint.List(secrets)
+				}
+			}
+			r.rendered = taint.Union(r.rendered, secrets)
+		}
+	}
+	return members, err
+}

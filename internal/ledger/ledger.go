@@ -1,0 +1,162 @@
+// Package ledger is what a parent remembers for its nodes: the facts that no
+// child can show. Clusters hold this format: see docs/ownership.md.
+package ledger
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"reflect"
+	"slices"
+	"time"
+
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	utiljson "k8s.io/apimachinery/pkg/util/json"
+
+	"github.com/bulkhead/bulkhead/internal/marks"
+	"github.com/bulkhead/bulkhead/internal/object"
+)
+
+// Limit is a quarter of the bytes that all of an object's annotations may have.
+const Limit = 64 << 10
+
+// ErrFull is wrapped by the error for a ledger that would pass the Limit.
+var ErrFull = errors.New("the ledger is full")
+
+// A Ledger is that of one parent. The zero value is empty, and is not stored.
+type Ledger struct {
+	Nodes map[string]Entry `json:"nodes,omitempty"`
+	// Farewell says that the onDelete nodes are through, so that the teardown may begin.
+	Farewell bool `json:"farewell,omitempty"`
+}
+
+// An Entry is what one node has to remember.
+type Entry struct {
+	// Runs are those of a once node that have ended: by namespace/name in a list, else under "".
+	Runs map[string]Run `json:"runs,omitempty"`
+	// Content digests what a node with a deadline last rendered, and Since is when that changed.
+	Content string    `json:"content,omitempty"`
+	Since   time.Time `json:"since,omitzero"`
+	// OnDelete says that the node must run before the teardown.
+	OnDelete bool `json:"onDelete,omitempty"`
+
+	// Debts are in the order of the node's list. Order and DependsOn place them among the members.
+	Debts     []Debt   `json:"debts,omitempty"`
+	Order     int      `json:"order,omitempty"`
+	DependsOn []string `json:"dependsOn,omitempty"`
+}
+
+// A Run is one that has ended.
+type Run struct {
+	// Key is a digest.
+	Key string `json:"key"`
+	// Failure is empty if it became ready.
+	Failure string `json:"failure,omitempty"`
+	// Fields are those of its object that others read. They are nil if there was no room.
+	Fields map[string]any `json:"fields,omitempty"`
+}
+
+// A Debt is something outside the set that a node may have done, and must undo:
+// its fields on another's object or, with no Kind, a thing outside the cluster.
+type Debt struct {
+	APIVersion string `json:"apiVersion,omitempty"`
+	Kind       string `json:"kind,omitempty"`
+	Namespace  string `json:"namespace,omitempty"`
+	Name       string `json:"name"`
+	Keep       bool   `json:"keep,omitempty"`
+	// Secret says that the fields have held a Secret's value, so that no diff shows what they were.
+	Secret bool `json:"secret,omitempty"`
+
+	// Input digests the last call that succeeded, without its secret values. It is empty while one may be under way.
+	Input string `json:"input,omitempty"`
+	// Secrets digests the versions of the Secrets that those values came from.
+	Secrets string    `json:"secrets,omitempty"`
+	Output  any       `json:"output,omitempty"`
+	Since   time.Time `json:"since,omitzero"`
+}
+
+// IsExternal reports whether the debt is outside the cluster.
+func (d Debt) IsExternal() bool { return d.Kind == "" }
+
+// GroupVersionKind is that of a patched object.
+func (d Debt) GroupVersionKind() schema.GroupVersionKind {
+	return schema.FromAPIVersionAndKind(d.APIVersion, d.Kind)
+}
+
+// Ref is the identity of a patched object. Of an external thing it has only the name.
+func (d Debt) Ref() object.Ref {
+	return object.Ref{Group: d.GroupVersionKind().Group, Kind: d.Kind, Namespace: d.Namespace, Name: d.Name}
+}
+
+// Find returns the index of the debt about the same thing, or -1.
+func (e Entry) Find(like Debt) int {
+	return slices.IndexFunc(e.Debts, func(d Debt) bool { return d.Name == like.Name && d.Ref() == like.Ref() })
+}
+
+// Edit changes one node's entry. One that ends up empty is dropped.
+func (l *Ledger) Edit(node string, change func(*Entry)) {
+	e := l.Nodes[node]
+	change(&e)
+	if len(e.Runs) == 0 {
+		e.Runs = nil
+	}
+	if len(e.Debts) == 0 {
+		e.Debts, e.Order, e.DependsOn = nil, 0, nil
+	}
+	if l.Nodes == nil {
+		l.Nodes = map[string]Entry{}
+	}
+	l.Nodes[node] = e
+	if reflect.DeepEqual(e, Entry{}) {
+		delete(l.Nodes, node)
+	}
+}
+
+// IDs returns the nodes that have an entry, sorted.
+func (l Ledger) IDs() []string { return slices.Sorted(maps.Keys(l.Nodes)) }
+
+// Unrun returns the onDelete nodes that a teardown must wait for.
+func (l Ledger) Unrun() []string {
+	return slices.DeleteFunc(l.IDs(), func(id string) bool { return l.Farewell || !l.Nodes[id].OnDelete })
+}
+
+// Time is t as it is stored.
+func Time(t time.Time) time.Time { return t.UTC().Truncate(time.Millisecond) }
+
+type stored struct {
+	Version int `json:"v"`
+	// Set ties the ledger to one parent's name, so that a copy of the parent neither skips a run nor deletes a bucket.
+	Set string `json:"set"`
+	Ledger
+}
+
+// Parse reads the ledger of a set. That of another is empty. One that cannot be read is an error: it may hold a debt.
+func Parse(text, set string) (Ledger, error) {
+	if text == "" {
+		return Ledger{}, nil
+	}
+	var s stored
+	if utiljson.Unmarshal([]byte(text), &s) != nil || s.Version != 1 {
+		return Ledger{}, fmt.Errorf("its annotation %s is damaged: restore it, or remove it to forget what has run and what is to be undone", marks.Ledger)
+	}
+	if s.Set != set {
+		return Ledger{}, nil
+	}
+	return s.Ledger, nil
+}
+
+// Format spells the ledger of a set. An empty one is "".
+func (l Ledger) Format(set string) (string, error) {
+	if len(l.Nodes) == 0 {
+		l.Nodes = nil
+	}
+	if reflect.DeepEqual(l, Ledger{}) {
+		return "", nil
+	}
+	data, err := json.Marshal(stored{1, set, l})
+	if len(data) > Limit {
+		return "", fmt.Errorf("%w: it would have %d bytes, and the limit is %d", ErrFull, len(data), Limit)
+	}
+	return string(data), err
+}
