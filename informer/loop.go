@@ -35,6 +35,8 @@ type loop struct {
 	listed *snapshot
 	// fruitless counts the watches in a row that ended at once.
 	fruitless int
+	// inquiry runs while watches get no answer.
+	inquiry *inquiry
 
 	backoff backoff
 	// outage and failed are when the first and the latest attempt of an outage failed.
@@ -49,6 +51,7 @@ func (l *loop) run(ctx context.Context) {
 		began := time.Now()
 		stream, err := l.connect(ctx)
 		if err == nil {
+			l.endInquiry()
 			err = l.follow(stream)
 			began = time.Now()
 		}
@@ -70,7 +73,7 @@ func (l *loop) connect(ctx context.Context) (*body, error) {
 		l.version, l.listed = "", nil // too old to be called healthy while it catches up
 	}
 	if l.version == "" {
-		source, err := newSource(ctx, l.watcher, l.failed, l.fail)
+		source, err := newSource(ctx, l.watcher, l.failed, func(err error) { l.fail(l.explain(ctx, err)) })
 		if err != nil {
 			return nil, err
 		}
@@ -176,11 +179,14 @@ func (l *loop) backOff(ctx context.Context, err error, began time.Time) {
 		nudge = w.nudge
 		defer w.registry.awaitKind(w)()
 	}
-	l.fail(err)
+	if !unansweredWatch(err) {
+		l.endInquiry()
+	}
+	l.fail(l.explain(ctx, err))
 
 	// Not at the first sign, which a new CRD gives too, and seldom afterwards.
 	if initializing(err) && l.source != nil && l.backoff[Unavailable]%8 == 3 && w.currentHealth().Cause != Conversion {
-		if err := l.source.diagnose(ctx); err != nil {
+		if err := l.source.diagnose(ctx, w.registry.opts.Timeout); err != nil {
 			l.fail(err)
 		}
 	}

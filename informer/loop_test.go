@@ -83,6 +83,44 @@ func TestFaultsShowSoonCostLittleAndHealSoon(t *testing.T) {
 	}
 }
 
+// Before Kubernetes 1.31, a server whose cache of a kind is not ready holds its watches.
+func TestAWebhookBehindAnUnansweredWatchIsNamed(t *testing.T) {
+	const dead = "conversion webhook for g/v1, Kind=Thing failed"
+	held := func(r *http.Request) *http.Response {
+		delay(2 * time.Second)(r)
+		return answer(503, status(503, "context deadline exceeded"))
+	}
+	for name, c := range map[string]struct {
+		watch         responder
+		named, within time.Duration
+	}{
+		"it refuses":                     {delay(time.Hour), 0, 10 * time.Second},
+		"it hangs":                       {delay(time.Hour), 30 * time.Second, 40 * time.Second},
+		"the watch is held till its end": {held, 0, 5 * time.Second},
+	} {
+		t.Run(name, func(t *testing.T) {
+			bubble(t, func(t *testing.T, r *Registry, s *server) {
+				l := lease(t, r, things, WatchOptions{})
+				after(t, time.Second, l, Healthy, "")
+				s.set(func(verb string, r *http.Request) *http.Response {
+					if verb == "watch" {
+						return c.watch(r)
+					}
+					delay(c.named)(r)
+					return refuse(500, dead)(r)
+				})
+				after(t, c.within+time.Second, l, Failing, Conversion)
+				after(t, 10*time.Minute, l, Failing, Conversion)
+				if h := l.Health(); !strings.Contains(h.Err.Error(), dead) || s.count("list") != 2 {
+					t.Errorf("%s, after %d lists", h, s.count("list"))
+				}
+				s.set(nil)
+				after(t, 10*time.Second, l, Healthy, "")
+			})
+		})
+	}
+}
+
 func TestASlowServerIsLeftToFinish(t *testing.T) {
 	bubble(t, func(t *testing.T, r *Registry, s *server) {
 		s.set(on("list", delay(40*time.Second)))

@@ -231,8 +231,8 @@ func (s *source) watch(ctx context.Context, version string) (*body, error) {
 
 // diagnose returns the error of the kind's conversion webhook, or nil. A server
 // whose own cache is not ready passes just this shape of list on to storage.
-func (s *source) diagnose(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(ctx, s.watcher.registry.opts.Timeout)
+func (s *source) diagnose(ctx context.Context, limit time.Duration) error {
+	ctx, cancel := context.WithTimeout(ctx, limit)
 	defer cancel()
 	if err := s.request().Param("limit", "1").Do(ctx).Error(); err != nil && causeOf(err) == Conversion {
 		return fmt.Errorf("list: %w", err)

@@ -74,7 +74,7 @@ func (l *loop) fail(err error) {
 		l.outage = time.Now()
 	}
 	silent := errors.Is(err, errNoAnswer) || errors.Is(err, context.DeadlineExceeded)
-	if health.Cause == Conversion && cause == Unavailable && (silent || initializing(err)) {
+	if health.Cause == Conversion && cause == Unavailable && (silent || initializing(err) || unansweredWatch(err)) {
 		cause, err = health.Cause, health.Err // the same fault, told less well
 	}
 	state, grace := Stale, w.registry.opts.Timeout
