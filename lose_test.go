@@ -2,14 +2,20 @@ package bulkhead_test
 
 import (
 	"context"
+	"encoding/base64"
+	"encoding/json"
+	"encoding/pem"
 	"fmt"
 	"net/http"
+	"net/http/httptest"
+	"slices"
 	"strings"
 	"testing"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/client-go/discovery"
 
 	"github.com/bulkhead/bulkhead"
 	"github.com/bulkhead/bulkhead/graph"
@@ -159,17 +165,46 @@ func TestAdmissionsRefusalIsNoReasonToRecreate(t *testing.T) {
 	}
 }
 
-// denyUpdates installs a real admission policy for the story's ConfigMaps.
+// denyUpdates has real admission refuse updates of the story's ConfigMaps.
 func (w *world) denyUpdates(words string) {
+	served, err := discovery.NewDiscoveryClientForConfigOrDie(w.AdminConfig()).ServerResourcesForGroupVersion("admissionregistration.k8s.io/v1")
+	must(w.t, err)
+	if slices.ContainsFunc(served.APIResources, func(r metav1.APIResource) bool { return r.Kind == "ValidatingAdmissionPolicy" }) {
+		w.denyByPolicy(words)
+	} else { // policies exist since 1.30
+		w.denyByWebhook(words)
+	}
+	probe := w.apply(`{apiVersion: v1, kind: ConfigMap, metadata: {name: probe, namespace: NS}}`)
+	w.until(func() error {
+		_, err := w.client(probe).Update(w.t.Context(), probe, metav1.UpdateOptions{})
+		return holds(err != nil, "admission does not refuse yet")()
+	})
+}
+
+func (w *world) denyByPolicy(words string) {
 	w.apply(`{apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingAdmissionPolicy, metadata: {name: NS}, spec: {
   matchConstraints: {resourceRules: [{apiGroups: [""], apiVersions: [v1], operations: [UPDATE], resources: [configmaps]}]},
   validations: [{expression: "object.metadata.namespace != 'NS'", message: "` + words + `"}]}}`)
 	w.apply(`{apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingAdmissionPolicyBinding, metadata: {name: NS}, spec: {policyName: NS, validationActions: [Deny]}}`)
-	probe := w.apply(`{apiVersion: v1, kind: ConfigMap, metadata: {name: probe, namespace: NS}}`)
-	w.until(func() error {
-		_, err := w.client(probe).Update(w.t.Context(), probe, metav1.UpdateOptions{})
-		return holds(err != nil, "the policy is not in force yet")()
-	})
+}
+
+// denyByWebhook refuses as a policy does: as Invalid, with a cause that has no field.
+func (w *world) denyByWebhook(words string) {
+	hook := httptest.NewTLSServer(http.HandlerFunc(func(out http.ResponseWriter, r *http.Request) {
+		var review struct{ Request struct{ UID string } }
+		if json.NewDecoder(r.Body).Decode(&review) == nil {
+			_, _ = fmt.Fprintf(out, `{"apiVersion":"admission.k8s.io/v1","kind":"AdmissionReview","response":{"uid":%q,"allowed":false,
+  "status":{"code":422,"reason":"Invalid","message":%[2]q,"details":{"causes":[{"message":%[2]q}]}}}}`, review.Request.UID, words)
+		}
+	}))
+	w.t.Cleanup(hook.Close)
+	authority := pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: hook.Certificate().Raw})
+	// Not w.apply, which would replace an NS in the certificate.
+	w.Apply(fmt.Sprintf(`{apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingWebhookConfiguration, metadata: {name: %s}, webhooks: [{
+  name: freeze.story.test, admissionReviewVersions: [v1], sideEffects: None, clientConfig: {url: %q, caBundle: %s},
+  namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: %[1]s}},
+  rules: [{apiGroups: [""], apiVersions: [v1], operations: [UPDATE], resources: [configmaps]}]}]}`,
+		w.ns, hook.URL, base64.StdEncoding.EncodeToString(authority)))
 }
 
 const twoChildren = `resources:
