@@ -13,6 +13,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	corev1ac "k8s.io/client-go/applyconfigurations/core/v1"
@@ -131,7 +132,12 @@ func TestSchemasFromTheCluster(t *testing.T) {
 		s.must(err)
 		containers := deployment.Schema.Fields["spec"].Fields["template"].Fields["spec"].Fields["containers"]
 		s.equal(containers.Elem.Fields["ports"].ListKeys, []string{"containerPort", "protocol"})
-		s.record("schemas", map[string]any{"widget": widget.Schema.Fields["spec"], "resources": containers.Elem.Fields["resources"], "selector": deployment.Schema.Fields["spec"].Fields["selector"]})
+		resources, err := runtime.DefaultUnstructuredConverter.ToUnstructured(containers.Elem.Fields["resources"])
+		s.must(err)
+		if !s.since(31) { // a claim has a request since 1.31
+			unstructured.RemoveNestedField(resources, "Fields", "claims", "Elem", "Fields", "request")
+		}
+		s.record("schemas", map[string]any{"widget": widget.Schema.Fields["spec"], "resources": resources, "selector": deployment.Schema.Fields["spec"].Fields["selector"]})
 	})
 }
 

@@ -38,7 +38,8 @@ func TestCustomResourceSchemas(t *testing.T) {
 		s.has(s.create(201, widgets, "pruned", "", "spec: {size: 1, sise: 1, zone: null, colour: null, limit: 5}"), "spec", "map[colour:red limit:5 size:1]")
 
 		s.merge(200, widgets, "x", "{spec: {colour: blue}}")
-		s.equal(names(s.list(200, widgets, "fieldSelector=spec.colour%3Dblue")), []string{"x"})
+		const blue = "fieldSelector=spec.colour%3Dblue"
+		s.changedIn(31, func() { s.equal(names(s.list(200, widgets, blue)), []string{"x"}) }, func() { s.list(400, widgets, blue) })
 		s.list(400, widgets, "fieldSelector=spec.size%3D1")
 
 		beta := kind{strings.Replace(widgets.path, "v1", "v1beta1", 1), strings.Replace(widgets.header, "v1", "v1beta1", 1)}
@@ -87,7 +88,9 @@ func TestCRDLifecycle(t *testing.T) {
 		s.delete(200, crds, name, "")
 		w.expect("MODIFIED held")
 		s.await(404, "GET", gears.path+"/a", "")
-		s.apply(403, gears, "late", "", "")
+		s.changedIn(34, func() { s.apply(403, gears, "late", "", "") }, func() {
+			s.apply(201, gears, "late?fieldManager=a&dryRun=All", "", "") // a real one would hold the CRD for a minute
+		})
 		s.merge(200, gears, "held", "{metadata: {finalizers: null}}")
 		w.expect("DELETED held")
 		w.expectEnd()
@@ -101,6 +104,12 @@ func TestDiscovery(t *testing.T) {
 	t.Parallel()
 	conform(t, func(s *session) {
 		unshared := []string{"bindings", "componentstatuses", "csinodes/status"} // two that store nothing, and one newer than the server
+		if !s.since(33) {
+			unshared = append(unshared, "ipaddresses", "servicecidrs", "servicecidrs/status")
+		}
+		if !s.since(34) {
+			unshared = append(unshared, "volumeattributesclasses")
+		}
 		client := discovery.NewDiscoveryClientForConfigOrDie(s.config)
 		for _, gv := range []string{
 			"v1", "apps/v1", "batch/v1", "autoscaling/v2", "networking.k8s.io/v1", "policy/v1", "rbac.authorization.k8s.io/v1",

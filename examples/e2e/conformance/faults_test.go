@@ -35,7 +35,10 @@ func TestForbidAnswersAsRBACDoes(t *testing.T) {
 		}
 		s.get(200, widgets, "x")
 		s.apply(200, widgets, "x", "", "spec: {size: 2}")
-		s.apply(403, widgets, "new", "", "spec: {size: 1}")
+		applyNew := func() object { return s.apply(403, widgets, "new", "", "spec: {size: 1}") }
+		s.changedIn(32, func() { applyNew() }, func() { // it did not say which right is missing
+			s.has(applyNew(), "message", `widgets.conformance.test "new" is forbidden: `)
+		})
 		s.create(403, widgets, "new", "", "spec: {size: 1}")
 		s.put(403, widgets, "x", "", "spec: {size: 1}")
 		s.apply(403, widgets, "x/status", "", "status: {phase: Up}")
@@ -116,17 +119,16 @@ func TestBreakConversionAnswersAsADeadWebhookDoes(t *testing.T) {
 		s.get(500, cogs, "x")
 		s.apply(500, cogs, "x", "", "")
 		s.delete(500, cogs, "x", "")
-		for query, code := range inOrder(map[string]int{
-			"":                            429,
-			"limit=1":                     500,
-			"limit=500&resourceVersion=0": 500,
-			"limit=500&labelSelector=a":   429,
-			"limit=500&fieldSelector=metadata.name%3Dx": 429,
-			"resourceVersion=0":                         429,
-			"watch=true&resourceVersion=" + version:     429,
-		}) {
-			s.list(code, cogs, query)
+		s.list(500, cogs, "limit=1")
+		s.list(500, cogs, "limit=500&resourceVersion=0")
+		// A cache that is not ready refuses these. It used to pass lists on to storage, and to hold watches.
+		for _, query := range []string{"", "limit=500&labelSelector=a", "limit=500&fieldSelector=metadata.name%3Dx", "resourceVersion=0"} {
+			s.changedIn(31, func() { s.list(429, cogs, query) }, func() { s.list(500, cogs, query) })
 		}
+		watch := "watch=true&resourceVersion=" + version
+		s.changedIn(31, func() { s.list(429, cogs, watch) }, func() {
+			s.has(s.list(503, cogs, watch+"&timeoutSeconds=1"), "message", "context deadline exceeded")
+		})
 		lift()
 		s.await(200, "GET", cogs.path+"?resourceVersion=0", "")
 		s.get(200, cogs, "x")

@@ -74,7 +74,13 @@ func TestTraitsOfBuiltinKinds(t *testing.T) {
 			s.must(resp.Body.Close())
 			s.equal(resp.StatusCode, 200)
 			traits["a delete returns"] = answer.Kind
-			s.record(c.kind, traits)
+			if c.kind != "Pod" {
+				s.record(c.kind, traits)
+				continue
+			}
+			s.changedIn(33, func() { s.record(c.kind, traits) }, func() { // Pods did not count generations
+				s.equal(traits, map[string]any{"generation 1": int64(0), "generation 2": int64(0), "a delete returns": "Pod"})
+			})
 		}
 	})
 }

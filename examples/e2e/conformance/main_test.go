@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"os"
 	"regexp"
 	"strings"
 	"testing"
@@ -43,17 +44,24 @@ type session struct {
 	ns         string
 	transcript []string
 	aliases    map[string]string
+	unrecorded bool
 }
 
 func newSession(t *testing.T, ns string, onServer bool, plane func(testing.TB) *controlplane.Plane) *session {
 	s := &session{T: t, ns: ns, real: onServer, aliases: map[string]string{}}
+	definition, err := os.ReadFile("testdata/widgets.yaml")
+	s.must(err)
 	if onServer {
-		s.cluster = clustertest.Wrap(t, plane(t).Admin.Config)
+		server := plane(t)
+		s.cluster = clustertest.Wrap(t, server.Admin.Config)
+		if !server.Since(t, 31) { // selectable fields exist since 1.31
+			definition = regexp.MustCompile(`.*selectableFields:.*\n`).ReplaceAll(definition, nil)
+		}
 	} else {
 		s.cluster = clustertest.New(t)
 	}
 	s.cluster.Timeout, s.config = patience, s.cluster.Config()
-	s.cluster.Load("testdata/widgets.yaml")
+	s.cluster.Apply(string(definition))
 	s.cluster.Apply(s.expand("{apiVersion: v1, kind: Namespace, metadata: {name: $NS}}"))
 	s.await(200, "GET", widgets.path+"?resourceVersion=0", "") // a new kind's cache answers 429 at first
 	return s
@@ -85,6 +93,25 @@ func conformOn(t *testing.T, plane func(testing.TB) *controlplane.Plane, scenari
 		if diff := cmp.Diff(strings.Split(server[i], "\n"), strings.Split(memory[i], "\n")); diff != "" {
 			t.Errorf("%s (-real +memory):\n%s", strings.Split(server[i], "\n")[0], diff)
 		}
+	}
+}
+
+// since reports whether the real server, if there is one, is Kubernetes 1.minor or newer.
+func (s *session) since(minor uint) bool {
+	s.Helper()
+	return testing.Short() || controlplane.Shared(s).Since(s, minor)
+}
+
+// changedIn is for what changed in Kubernetes 1.minor. Memory always does as now.
+// An older server does as before, and then neither goes into the transcript.
+func (s *session) changedIn(minor uint, now, before func()) {
+	s.Helper()
+	s.unrecorded = !s.since(minor)
+	defer func() { s.unrecorded = false }()
+	if s.unrecorded && s.real {
+		before()
+	} else {
+		now()
 	}
 }
 

@@ -87,8 +87,6 @@ func TestWatches(t *testing.T) {
 		s.apply(201, k.kind, "old", "", k.one)
 		from := "resourceVersion=" + s.list(200, k.kind, "").GetResourceVersion()
 		byLabel, byName := s.watch(k.kind, from+"&labelSelector=tier%3Dweb"), s.watch(k.kind, from+"&fieldSelector=metadata.name%3Db")
-		streamed := s.watch(k.kind, "sendInitialEvents=true&resourceVersionMatch=NotOlderThan&allowWatchBookmarks=true")
-		streamed.expect("ADDED old", "BOOKMARK")
 
 		s.apply(201, k.kind, "a", "labels: {tier: web}", k.one)
 		s.apply(200, k.kind, "a", "labels: {tier: web}", k.one)
@@ -103,6 +101,23 @@ func TestWatches(t *testing.T) {
 		s.watch(k.kind, from).expect("ADDED a", "ADDED b", "MODIFIED a", "MODIFIED a", "MODIFIED b", "DELETED b")
 		s.watch(k.kind, "fieldSelector=metadata.name%3Dold").expect("ADDED old")
 		s.watch(k.kind, from+"&labelSelector=none&timeoutSeconds=1").expectEnd()
+	})
+}
+
+func TestStreamingLists(t *testing.T) {
+	t.Parallel()
+	streaming := func(t testing.TB) *controlplane.Plane {
+		if shared := controlplane.Shared(t); shared.Since(t, 34) {
+			return shared
+		}
+		// They are on by default since 1.34.
+		return controlplane.Private(t, controlplane.Options{Flags: map[string]string{"feature-gates": "WatchList=true"}})
+	}
+	conformOn(t, streaming, func(s *session) {
+		for _, k := range []sample{{kind: configMaps, one: "data: {a: one}"}, {kind: widgets, one: "spec: {size: 1}"}} {
+			s.apply(201, k.kind, "old", "", k.one)
+			s.watch(k.kind, "sendInitialEvents=true&resourceVersionMatch=NotOlderThan&allowWatchBookmarks=true").expect("ADDED old", "BOOKMARK")
+		}
 	})
 }
 

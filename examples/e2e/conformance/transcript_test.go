@@ -11,7 +11,8 @@ import (
 	"sigs.k8s.io/yaml"
 )
 
-// This file is the whole list of what the two servers may differ in.
+// This file is the whole list of what the two servers may differ in. What an older
+// server does otherwise is in the scenarios, at each call of since and changedIn.
 
 var (
 	uids      = regexp.MustCompile(`[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}`)
@@ -23,6 +24,9 @@ var (
 
 // record adds an answer to the transcript, and may change it.
 func (s *session) record(title string, answer map[string]any) {
+	if s.unrecorded {
+		return
+	}
 	s.normalize(answer, "")
 	text, err := json.Marshal(answer)
 	s.must(err)
@@ -59,6 +63,9 @@ func (s *session) normalize(answer map[string]any, kind string) {
 	}
 	if version := obj.GetResourceVersion(); version != "" {
 		obj.SetResourceVersion(s.alias("version", string(obj.GetUID())+version))
+	}
+	if created, found, _ := unstructured.NestedFieldNoCopy(answer, "metadata", "creationTimestamp"); found && created == nil && !s.since(34) {
+		unstructured.RemoveNestedField(answer, "metadata", "creationTimestamp") // a bookmark's, which is left out since 1.34
 	}
 	// Entries are sorted by their time in seconds.
 	if entries, _, _ := unstructured.NestedFieldNoCopy(answer, "metadata", "managedFields"); entries != nil {

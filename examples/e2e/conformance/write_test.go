@@ -159,6 +159,23 @@ func TestTakingOverFromAnUpdateManager(t *testing.T) {
 
 const web = "spec: {selector: {matchLabels: {app: %[1]s}}, template: {metadata: {labels: {app: %[1]s}}, spec: {containers: [{name: m, image: %s, env: []}]}}}"
 
+// unchanged expects a write to leave an object as it was. An older server may
+// renew the time in managedFields, and so the version, once a second has passed.
+func (s *session) unchanged(was object, write func() object) {
+	s.Helper()
+	timeless := func(obj object) map[string]any {
+		obj = obj.DeepCopy()
+		obj.SetResourceVersion("")
+		entries := obj.GetManagedFields()
+		for i := range entries {
+			entries[i].Time = nil
+		}
+		obj.SetManagedFields(entries)
+		return obj.Object
+	}
+	s.changedIn(34, func() { s.equal(rv(write()), rv(was)) }, func() { s.equal(timeless(write()), timeless(was)) })
+}
+
 func TestStatusAndGeneration(t *testing.T) {
 	t.Parallel()
 	for name, k := range map[string]struct {
@@ -173,7 +190,7 @@ func TestStatusAndGeneration(t *testing.T) {
 			conform(t, func(s *session) {
 				s.apply(404, k.kind, "x/status", "", k.status)
 				first := s.apply(201, k.kind, "x", "", k.one+", "+k.status)
-				s.equal(rv(s.apply(200, k.kind, "x", "", k.one)), rv(first))
+				s.unchanged(first, func() object { return s.apply(200, k.kind, "x", "", k.one) })
 
 				written := s.apply(200, k.kind, "x/status", uid(first), k.two+", "+k.status)
 				s.equal(written.Object["spec"], first.Object["spec"])
@@ -181,8 +198,16 @@ func TestStatusAndGeneration(t *testing.T) {
 				s.equal(len(written.GetManagedFields()), 2)
 				s.equal(rv(s.apply(200, k.kind, "x/status", "", k.status)), rv(written))
 				s.apply(409, k.kind, "x/status", rv(first), k.status)
-				s.apply(k.wrongUID, k.kind, "x/status", otherUID, k.status)
-				s.merge(k.wrongUID, k.kind, "x/status", "{metadata: {"+otherUID+"}}")
+				for _, write := range []func() object{
+					func() object { return s.apply(k.wrongUID, k.kind, "x/status", otherUID, k.status) },
+					func() object { return s.merge(k.wrongUID, k.kind, "x/status", "{metadata: {"+otherUID+"}}") },
+				} {
+					if k.wrongUID == 200 {
+						s.unchanged(written, write)
+					} else {
+						write()
+					}
+				}
 				s.apply(500, k.kind, "x/status", "", "status: {unknown: 1}")
 
 				s.merge(200, k.kind, "x/status", "{status: {observedGeneration: 1}}")

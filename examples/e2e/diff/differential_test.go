@@ -31,6 +31,9 @@ var (
 
 const triesPerHistory = 10
 
+// servedSince is the minor version of Kubernetes that brought a kind of the corpus, if the oldest supported one lacks it.
+var servedSince = map[string]uint{"ValidatingAdmissionPolicy": 30, "DeviceClass": 34}
+
 // TestDifferential gives each manifest some histories, in which we and others
 // edit it, then compares our verdict on further edits with a dry run's.
 func TestDifferential(t *testing.T) {
@@ -40,8 +43,14 @@ func TestDifferential(t *testing.T) {
 	score := &score{kinds: map[string]bool{}}
 	t.Run("kinds", func(t *testing.T) {
 		for i, base := range corpus {
+			if minor, recent := servedSince[base.GetKind()]; recent && !c.Since(t, minor) {
+				continue
+			}
 			t.Run(base.GetKind(), func(t *testing.T) {
 				t.Parallel()
+				if base.GetKind() == "PriorityLevelConfiguration" && !c.Since(t, 30) { // 0 is allowed since 1.30
+					must(t, unstructured.SetNestedField(base.Object, int64(1), "spec", "limited", "nominalConcurrencyShares"))
+				}
 				kind := c.kind(t, base.GroupVersionKind())
 				trial := trial{T: t, kind: kind, score: score, mutator: mutator{rand.New(rand.NewPCG(*seed, uint64(i))), kind.Schema, seen}}
 				if kind.Scope == schemas.Namespaced {

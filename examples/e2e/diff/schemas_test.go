@@ -18,11 +18,24 @@ import (
 	"github.com/bulkhead/bulkhead/schemas"
 )
 
+// before31 is how a server older than 1.31 describes the fields that changed then, by the end of their path.
+var before31 = map[string]string{
+	".spec.resourceClaims[*].source":           "object granular[] map[] false false", // alpha, and removed
+	"Ingress.spec.defaultBackend.service.port": "object granular[] <nil> false false", // became atomic
+}
+
 func TestBuiltinAgreesWithTheServer(t *testing.T) {
 	t.Parallel()
 	c := connect(t)
 	_, lists, _ := c.Client().Discovery().ServerGroupsAndResources() // other tests' groups come and go
-	checked := 0
+	checked, least := 0, 60
+	if !c.Since(t, 34) {
+		least = 58 // as many as 1.29 serves
+	}
+	var former map[string]string
+	if !c.Since(t, 31) {
+		former = before31
+	}
 	for _, list := range lists {
 		for _, resource := range list.APIResources {
 			if strings.Contains(resource.Name, "/") || strings.Contains(list.GroupVersion, "example.com") {
@@ -32,13 +45,39 @@ func TestBuiltinAgreesWithTheServer(t *testing.T) {
 			builtin, err := schemas.Builtin().Kind(t.Context(), gvk)
 			must(t, err)
 			if gvk.Kind != "Binding" { // client-go knows it only as a subresource of Pod
-				agree(t, builtin, c.kind(t, gvk))
+				agree(t, builtin, c.kind(t, gvk), former)
 				checked++
 			}
 		}
 	}
-	if checked < 60 {
+	if checked < least {
 		t.Errorf("only %d kinds", checked)
+	}
+}
+
+// The port is atomic in our schema, and on the server only since 1.31.
+// Before, our schema is wrong about who owns it, but not about changes.
+func TestAnIngressPortComparesOnAnyServer(t *testing.T) {
+	t.Parallel()
+	c := connect(t)
+	ns := c.Namespace(t)
+	ingress := func(port string) *unstructured.Unstructured {
+		return parse(t, fmt.Sprintf(`{apiVersion: networking.k8s.io/v1, kind: Ingress, metadata: {name: a, namespace: %s},
+  spec: {defaultBackend: {service: {name: a, port: %s}}}}`, ns, port))
+	}
+	for _, port := range []string{"{number: 80}", "{number: 81}", "{name: http}"} {
+		live := c.mustApply(t, ingress(port))
+		for _, kind := range []*schemas.Kind{nil, c.kind(t, live.GroupVersionKind())} {
+			opts := diff.Options{Manager: "us", Kind: kind}
+			same, err := diff.Compare(ingress(port), live, opts)
+			moves := len(same.Claimed)+len(same.Released) > 0
+			if err != nil || len(same.Changes) > 0 || moves != (kind == nil && !c.Since(t, 31)) {
+				t.Errorf("%s, with the server's schema %v: %v\n%s", port, kind != nil, err, same)
+			}
+			if other, err := diff.Compare(ingress("{name: other}"), live, opts); err != nil || len(other.Changes) == 0 {
+				t.Errorf("%s hides a change: %v", port, err)
+			}
+		}
 	}
 }
 
@@ -51,11 +90,11 @@ func TestFilesAgreeWithTheServer(t *testing.T) {
 		gvk := schema.FromAPIVersionAndKind("diff.example.com/v1", name)
 		kind, err := files.Kind(t.Context(), gvk)
 		must(t, err)
-		agree(t, kind, c.kind(t, gvk))
+		agree(t, kind, c.kind(t, gvk), nil)
 	}
 }
 
-func agree(t *testing.T, ours, served *schemas.Kind) {
+func agree(t *testing.T, ours, served *schemas.Kind, former map[string]string) {
 	t.Helper()
 	hasStatus := served.Schema.Fields["status"] != nil // client-go may be newer than the server
 	if ours.Resource != served.Resource || ours.Scope != served.Scope || (ours.StatusSubresource && hasStatus) != served.StatusSubresource {
@@ -74,8 +113,17 @@ func agree(t *testing.T, ours, served *schemas.Kind) {
 			return
 		}
 		seen[served] = true
-		if describe(ours) != describe(served) {
-			t.Errorf("%s: ours is %s, the server's %s", path, describe(ours), describe(served))
+		want := describe(ours)
+		for end, description := range former {
+			if strings.HasSuffix(path, end) {
+				want = description
+			}
+		}
+		if want != describe(served) {
+			t.Errorf("%s: want %s, the server's is %s", path, want, describe(served))
+			return
+		}
+		if ours == nil {
 			return
 		}
 		walk(path+"[*]", ours.Elem, served.Elem)

@@ -13,6 +13,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/version"
 	"k8s.io/client-go/kubernetes"
 )
 
@@ -58,6 +59,16 @@ func Unique(prefix string) string { return fmt.Sprintf("%s-%d", prefix, serial.A
 
 // Client is the admin's typed client.
 func (p *Plane) Client() kubernetes.Interface { return kubernetes.NewForConfigOrDie(p.Admin.Config) }
+
+// Since reports whether the server is Kubernetes 1.minor or newer.
+func (p *Plane) Since(t testing.TB, minor uint) bool {
+	t.Helper()
+	info, err := p.Client().Discovery().ServerVersion()
+	must(t, err)
+	running, err := version.ParseMajorMinor(info.Major + "." + strings.TrimSuffix(info.Minor, "+"))
+	must(t, err)
+	return running.AtLeast(version.MajorMinor(1, minor))
+}
 
 // Namespace creates a namespace for the test.
 func (p *Plane) Namespace(t testing.TB) string {
