@@ -147,7 +147,7 @@ func (e *Engine) Health() []informer.Health { return e.watches.health() }
 func (e *Engine) graphTargets() []informer.Target {
 	var targets []informer.Target
 	if program := e.program.Load(); program != nil && len(e.opts.Namespaces) == 0 {
-		for _, kind := range program.kinds {
+		for _, kind := range program.warm {
 			targets = append(targets, e.memberTarget(kind, ""))
 		}
 	}

@@ -19,31 +19,54 @@ type step = func(*clustertest.Cluster)
 
 // explore has no assertion: a disturbed run must only end where the undisturbed one does.
 func explore(t *testing.T, text string, runs int, steps ...step) {
+	exploreWith(t, parse(t, text), clustertest.Scenario{Steps: steps, Runs: runs, Parallel: true})
+}
+
+func parse(t *testing.T, text string) graph.Spec {
+	spec, err := graph.Parse("graph.yaml", []byte(text))
+	must(t, err)
+	return spec
+}
+
+// exploreWith completes a scenario with the kind App and its controller.
+func exploreWith(t *testing.T, spec graph.Spec, s clustertest.Scenario) {
 	if *server != "" {
 		t.Skip("runs in memory only")
 	}
-	spec, err := graph.Parse("graph.yaml", []byte(text))
-	must(t, err)
 	g, err := graph.Compile(t.Context(), spec, graph.Options{})
 	must(t, err)
-	clustertest.Explore(t, clustertest.Scenario{
-		Setup: func(c *clustertest.Cluster) {
-			c.Apply(strings.ReplaceAll(definition("App", anything), "NS", "apps"))
-			c.Apply(`{apiVersion: v1, kind: ConfigMap, metadata: {name: input}, data: {v: given}}`)
-		},
-		Run: func(ctx context.Context, config *rest.Config) error {
-			engine, err := bulkhead.New(config, g, bulkhead.Options{Name: "apps", SaveOutputs: true})
-			if err != nil {
-				return err
-			}
-			controller, err := bulkhead.NewController(engine, schema.GroupVersionKind{Group: "apps.test", Version: "v1", Kind: "App"}, bulkhead.ControllerOptions{})
-			if err != nil {
-				return err
-			}
-			return controller.Start(ctx)
-		},
-		Steps: steps, Runs: runs, Patience: 6 * time.Minute, Parallel: true,
-	})
+	setup := s.Setup
+	s.Setup = func(c *clustertest.Cluster) {
+		c.Apply(strings.ReplaceAll(definition("App", anything), "NS", "apps"))
+		c.Apply(`{apiVersion: v1, kind: ConfigMap, metadata: {name: input}, data: {v: given}}`)
+		if setup != nil {
+			setup(c)
+		}
+	}
+	s.Run = func(ctx context.Context, config *rest.Config) error {
+		engine, err := bulkhead.New(config, g, bulkhead.Options{Name: "apps", SaveOutputs: true})
+		if err != nil {
+			return err
+		}
+		controller, err := bulkhead.NewController(engine, schema.GroupVersionKind{Group: "apps.test", Version: "v1", Kind: "App"}, bulkhead.ControllerOptions{})
+		if err != nil {
+			return err
+		}
+		return controller.Start(ctx)
+	}
+	s.Patience = 6 * time.Minute
+	clustertest.Explore(t, s)
+}
+
+// playing follows a step by half a minute in which another controller does its work.
+func playing(controller, s step) step {
+	return func(c *clustertest.Cluster) {
+		s(c)
+		for pause := 500 * time.Millisecond; pause < 10*time.Second; pause += pause / 3 {
+			time.Sleep(pause)
+			controller(c)
+		}
+	}
 }
 
 func setSpec(spec string) step {

@@ -36,6 +36,7 @@ func (x *executor) unserved(ctx context.Context, node string, children []graph.C
 		if _, watchErr := x.reads.Members(ctx, kind, x.current.GetNamespace(), ""); !isUnknown(watchErr) {
 			x.retry(err) // no watch will tell when it comes
 		}
+		_ = x.engine.watches.unserved(x.parent, kind) // so that the new watch waits in silence
 		return err
 	}
 	return nil

@@ -15,6 +15,8 @@ type program struct {
 	graph *graph.Graph
 	nodes []applyset.Node           // those that write
 	kinds []schema.GroupVersionKind // of their children
+	// warm are those kinds that no node can do without.
+	warm []schema.GroupVersionKind
 	// writers are all nodes but values and references, and roles those among them that make no children.
 	writers, optional map[string]bool
 	roles             map[string]lifecycle.Role
@@ -50,6 +52,9 @@ func newProgram(g *graph.Graph) *program {
 			p.roles[node.ID] = lifecycle.External
 		default:
 			writer.Kinds, p.kinds = node.Kinds, withKinds(p.kinds, node.Kinds...)
+			if !node.Optional {
+				p.warm = withKinds(p.warm, node.Kinds...)
+			}
 		}
 		p.nodes, p.writers[node.ID] = append(p.nodes, writer), true
 	}

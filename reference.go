@@ -77,6 +77,9 @@ func (x *executor) read(ctx context.Context, q graph.Query, optional bool) (obje
 		}
 		return err
 	})
+	if optional && lookupErr != nil {
+		_ = x.engine.watches.unserved(x.parent, q.Kind) // so that the new watch waits in silence
+	}
 	uncached := errors.Is(err, applyset.ErrNotCached)
 	switch {
 	case lookupErr != nil && (uncached || err == nil): // the watch has not met this fault, so it will not tell of its end

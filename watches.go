@@ -150,7 +150,7 @@ func (ws *watches) kindsWith(id string) (kinds []string) {
 	return slices.Compact(kinds)
 }
 
-// unserved returns the word of one of p's watches that a kind is not served, which spares the pass a look at discovery.
+// unserved returns the word of one of p's watches that an optional kind is not served, which spares the pass a look at discovery.
 func (ws *watches) unserved(p *parent, kind schema.GroupVersionKind) (err error) {
 	if p == nil {
 		return nil
@@ -161,6 +161,7 @@ func (ws *watches) unserved(p *parent, kind schema.GroupVersionKind) (err error)
 		if w.key.Kind != kind || w.lease == nil {
 			continue
 		}
+		w.lease.AwaitKind()
 		if health := w.lease.Health(); health.Cause == informer.NotServed && meta.IsNoMatchError(health.Err) {
 			p.using[w], err = true, health.Err
 		}

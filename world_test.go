@@ -394,6 +394,55 @@ func (w *world) logged(fragments ...string) check {
 	}
 }
 
+// silent checks that a while passes with no request but for watches.
+func (w *world) silent() {
+	w.t.Helper()
+	w.still()
+	w.ResetRequests()
+	w.still()
+	w.now(holds(w.sent() == w.sent("watch "), "it is not silent:\n%s", w.Requests()))
+}
+
+// restart replaces the controller, and checks that the new one writes nothing.
+func (w *world) restart(g *graph.Graph) {
+	w.t.Helper()
+	w.still()
+	w.stop()
+	w.ResetRequests()
+	passes := len(w.passes())
+	w.runWith(g, bulkhead.Options{}, 0)
+	w.until(func() error {
+		return holds(slices.ContainsFunc(w.passes()[passes:], func(r *bulkhead.Result) bool { return !r.Syncing }), "no pass has run")()
+	})
+	w.still()
+	w.now(holds(len(w.Requests().Writes()) == 0, "the restart wrote:\n%s", w.Requests().Writes()))
+}
+
+func (w *world) start(parts ...graph.Spec) *graph.Graph {
+	w.t.Helper()
+	g := w.compile(parts...)
+	w.runWith(g, bulkhead.Options{}, 0)
+	return g
+}
+
+func (w *world) ledger(app string) string {
+	return w.field("App "+app, "metadata.annotations.bulkhead/ledger")
+}
+
+// plans checks the plan for a parent with another spec, or with its own if that is "".
+func (w *world) plans(app, spec string, fragments ...string) {
+	w.t.Helper()
+	parent := w.get("App " + app)
+	if spec != "" {
+		parent.Object["spec"] = w.object(`{apiVersion: v1, kind: App, metadata: {name: p}, spec: ` + spec + `}`).Object["spec"]
+	}
+	plan, err := w.engine.Plan(w.t.Context(), parent)
+	must(w.t, err)
+	for _, fragment := range fragments {
+		w.now(mentions(plan.String(), w.expand(fragment)))
+	}
+}
+
 // sent counts the requests since the last reset whose line has all the fragments.
 func (w *world) sent(fragments ...string) (n int) {
 	for _, request := range w.Requests() {

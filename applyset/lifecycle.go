@@ -60,6 +60,11 @@ func (h hosted) Direct(node string, how lifecycle.Manner) {
 }
 
 func (h hosted) Members(ctx context.Context, node string, confirm bool) ([]lifecycle.Member, error) {
+	for _, ref := range h.inFlight() {
+		if !decide.IsDebt(ref) && h.memory.memo(ref).Node == node { // it may come to exist at any moment
+			return nil, errorOf(unanswered(ref, nil))
+		}
+	}
 	found, err := h.membersOf(ctx, h.byID[node], confirm)
 	if err != nil {
 		return nil, h.failed(err.Ref, err)

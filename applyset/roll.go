@@ -155,7 +155,7 @@ func (r *roll) holdBack() {
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.node.Rolls = true
+	r.node.Rolls = r.node.Role == 0 // a patch that waits is among the wanted
 	for i, m := range r.unwanted {
 		if r.goes[len(r.writes)+i] {
 			r.node.Leaving = append(r.node.Leaving, m.Ref)

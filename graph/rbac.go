@@ -12,6 +12,7 @@ import (
 	rbacv1 "k8s.io/api/rbac/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	builtin "k8s.io/client-go/kubernetes/scheme"
 )
 
 // Rules returns the RBAC rules that running the graph needs, in a fixed order.
@@ -46,6 +47,13 @@ func (g *Graph) Rules() ([]rbacv1.PolicyRule, error) {
 		}
 	}
 	for _, n := range g.nodes {
+		// An optional kind is awaited by watching what defines kinds.
+		if n.optional && slices.ContainsFunc(n.kinds, func(kind schema.GroupVersionKind) bool { return !builtin.Scheme.Recognizes(kind) }) {
+			for _, definitions := range []string{"customresourcedefinitions.apiextensions.k8s.io", "apiservices.apiregistration.k8s.io"} {
+				key := schema.ParseGroupResource(definitions)
+				verbs[key] = append(verbs[key], "list", "watch")
+			}
+		}
 		// A CRD is deleted only if its instances can be seen to be ours.
 		group, _ := n.template.Get("spec", "group").Literal()
 		plural, _ := n.template.Get("spec", "names", "plural").Literal()

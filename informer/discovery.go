@@ -4,11 +4,9 @@ import (
 	"errors"
 	"maps"
 	"slices"
-	"strings"
 	"time"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/apimachinery/pkg/watch"
 
 	"github.com/bulkhead/bulkhead/internal/kinds"
 )
@@ -33,32 +31,16 @@ type group struct {
 	leases map[Target]*Lease
 }
 
-// watchTriggers watches the objects that make kinds come and go. Both are named <something>.<group>.
 func (c *Cluster) watchTriggers() {
-	start := time.Now()
-	for _, resource := range []schema.GroupVersionResource{
-		{Group: "apiextensions.k8s.io", Version: "v1", Resource: "customresourcedefinitions"},
-		{Group: "apiregistration.k8s.io", Version: "v1", Resource: "apiservices"},
-	} {
-		healthy := false
-		c.triggers = append(c.triggers, c.registry.lease(Target{Resource: resource, MetadataOnly: true}, WatchOptions{
-			OnEvent: func(e Event) {
-				// The survey covers what has long been there.
-				if !healthy && e.Type == watch.Added && start.Sub(e.Object.GetCreationTimestamp().Time) > time.Minute {
-					return
-				}
-				_, name, _ := strings.Cut(e.Object.GetName(), ".")
-				c.mu.Lock()
-				defer c.mu.Unlock()
-				notify(c.groupLocked(name).changed)
-			},
-			OnHealth: func(h Health) {
-				if healthy = h.State == Healthy; healthy || h.State == Failing {
-					notify(c.survey)
-				}
-			},
-		}))
-	}
+	c.triggers = c.registry.watchDefinitions(func(group string) {
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		notify(c.groupLocked(group).changed)
+	}, func(h Health) {
+		if h.State == Healthy || h.State == Failing {
+			notify(c.survey)
+		}
+	})
 }
 
 // followGroups surveys the server at the start, and whenever a change may have gone unseen.

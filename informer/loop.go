@@ -37,6 +37,8 @@ type loop struct {
 	fruitless int
 	// inquiry runs while watches get no answer.
 	inquiry *inquiry
+	// vigil is kept while an optional kind is not served.
+	vigil *vigil
 
 	backoff backoff
 	// outage and failed are when the first and the latest attempt of an outage failed.
@@ -47,11 +49,13 @@ func newLoop(w *watcher) *loop { return &loop{watcher: w, backoff: backoff{}} }
 
 func (l *loop) run(ctx context.Context) {
 	defer l.watcher.setHealth(Failing, Stopped, errStopped)
+	defer l.endVigil()
 	for ctx.Err() == nil {
 		began := time.Now()
 		stream, err := l.connect(ctx)
 		if err == nil {
 			l.endInquiry()
+			l.endVigil()
 			err = l.follow(stream)
 			began = time.Now()
 		}
@@ -191,5 +195,10 @@ func (l *loop) backOff(ctx context.Context, err error, began time.Time) {
 		}
 	}
 	l.failed = time.Now()
+	if nudge != nil && l.keepVigil() {
+		sleep(ctx, vigilPause, nudge)
+		clear(l.backoff) // discovery is a moment behind the event
+		return
+	}
 	sleep(ctx, l.backoff.next(err, w.target)-time.Since(began), nudge)
 }

@@ -5,6 +5,7 @@ import (
 	"maps"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -19,7 +20,8 @@ type watcher struct {
 	cancel    context.CancelFunc
 	gate      *gate
 	// nudge cuts a back-off short.
-	nudge chan struct{}
+	nudge      chan struct{}
+	awaitsKind atomic.Bool
 	// holders is guarded by the registry's lock.
 	holders int
 

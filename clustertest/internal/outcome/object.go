@@ -15,6 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/bulkhead/bulkhead/internal/fieldpath"
+	"github.com/bulkhead/bulkhead/internal/marks"
 )
 
 // ID names an object. Those with generated names share one, which ends in a star.
@@ -105,6 +106,8 @@ const (
 var (
 	uids  = regexp.MustCompile(`[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}`)
 	times = regexp.MustCompile(`\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d(\.\d+)?(Z|[+-]\d\d:\d\d)?`)
+	// versions is a digest of resourceVersions in Bulkhead's ledger.
+	versions = regexp.MustCompile(`"secrets":"[^"]*"`)
 )
 
 type flattener struct {
@@ -126,6 +129,9 @@ func (f flattener) add(at fieldpath.Path, value any) {
 			f.add(itemPath(at, i, item), item)
 		}
 	case string:
+		if at[len(at)-1].Name == marks.Ledger {
+			value = versions.ReplaceAllString(value, `"secrets":"<versions>"`)
+		}
 		if strings.Count(value, "-") >= 2 {
 			value = times.ReplaceAllString(uids.ReplaceAllString(value, "<uid>"), "<time>")
 		}

@@ -1,0 +1,182 @@
+package bulkhead_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/bulkhead/bulkhead"
+	"github.com/bulkhead/bulkhead/clustertest"
+	"github.com/bulkhead/bulkhead/graph"
+)
+
+// A cloud keeps buckets, each with what it was last told.
+type cloud struct {
+	mu      sync.Mutex
+	buckets map[string]string
+	calls   int
+	failure error
+}
+
+func (c *cloud) do(change func()) error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.calls++; c.failure != nil {
+		return c.failure
+	}
+	change()
+	return nil
+}
+
+func (c *cloud) fail(err error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.failure = err
+}
+
+func (c *cloud) state() (buckets map[string]string, calls int) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return maps.Clone(c.buckets), c.calls
+}
+
+func (c *cloud) has(want string) check {
+	return func() error {
+		buckets, _ := c.state()
+		return holds(fmt.Sprint(buckets) == want, "the cloud has %v, want %s", buckets, want)()
+	}
+}
+
+func (c *cloud) called(want int) check {
+	return func() error {
+		_, calls := c.state()
+		return holds(calls == want, "the cloud was called %d times, want %d", calls, want)()
+	}
+}
+
+const aroundBucket = `resources:
+- {id: login, template: {apiVersion: v1, kind: Secret, metadata: {name: login}, stringData: {password: "${schema.spec.?password.orValue('hunter2hunter2')}"}}}
+- {id: app, template: {apiVersion: v1, kind: ConfigMap, metadata: {name: app}, data: {url: "${included(bucket) ? bucket.url : ''}"}}}`
+
+func (c *cloud) bucket(interval time.Duration) graph.Spec {
+	c.buckets = map[string]string{}
+	type input struct{ Class, Password string }
+	return graph.External("bucket", graph.ExternalFuncs[unstructured.Unstructured, input, map[string]string]{
+		Describe: func(app *unstructured.Unstructured, deps graph.Deps) (string, input, error) {
+			name, _, _ := unstructured.NestedString(app.Object, "spec", "bucket")
+			class, _, _ := unstructured.NestedString(app.Object, "spec", "class")
+			login, err := graph.Get[corev1.Secret](deps, "login")
+			if err != nil {
+				return "", input{}, err
+			}
+			return name, input{class, string(login.Data["password"])}, nil
+		},
+		Ensure: func(_ context.Context, name string, in input) (map[string]string, error) {
+			return map[string]string{"url": "s3://" + name}, c.do(func() { c.buckets[name] = in.Class })
+		},
+		Delete: func(_ context.Context, _ *unstructured.Unstructured, name string) error {
+			return c.do(func() { delete(c.buckets, name) })
+		},
+		Interval: interval,
+	}, graph.DependsOn("login"), graph.IncludeWhen("${has(schema.spec.bucket)}"))
+}
+
+func TestAnExternalThingFollowsItsNode(t *testing.T) {
+	story(t, func(w *world) {
+		c := &cloud{}
+		g := w.start(w.parse(aroundBucket), c.bucket(0))
+		w.setApp("p", `{bucket: a, class: hot}`)
+		w.until(w.ready("p"), c.has("map[a:hot]"), w.has("ConfigMap app", "data.url", "s3://a"))
+		w.silent()
+		w.restart(g)
+		w.plans("p", `{bucket: b, class: hot}`, "+ create External.bucket b")
+		w.plans("p", `{bucket: a, class: cold}`, "~ update External.bucket a")
+		w.plans("p", `{}`, "- delete External.bucket a")
+		w.now(c.called(1), holds(!strings.Contains(w.ledger("p"), "hunter2"), "the ledger is %s", w.ledger("p")))
+
+		w.stop()
+		w.setApp("p", `{bucket: a, class: hot, password: correcthorse99}`)
+		w.runWith(g, bulkhead.Options{}, 0)
+		w.until(w.ready("p"), c.called(2))
+		w.setApp("p", `{bucket: b, class: cold}`)
+		w.until(w.ready("p"), c.has("map[b:cold]"), w.has("ConfigMap app", "data.url", "s3://b"))
+
+		c.fail(errors.New("the bucket is not empty"))
+		w.delete("App p")
+		w.until(w.says("p", "reason:Deleting", "not empty"), w.gone("ConfigMap app"))
+		w.still(w.alive("Secret login"))
+		c.fail(nil)
+		w.until(w.gone("App p"), c.has("map[]"), w.gone("Secret login"))
+	})
+}
+
+func TestAThingWhoseFirstCallFailedIsStillDeleted(t *testing.T) {
+	story(t, func(w *world) {
+		c := &cloud{}
+		w.start(w.parse(aroundBucket), c.bucket(0))
+		c.buckets["a"] = "made, though the answer was lost"
+		c.fail(errors.New("timeout with hunter2hunter2"))
+		w.setApp("p", `{bucket: a}`)
+		w.until(w.says("p", "reason:Failed", "timeout with ***"))
+		w.stop()
+		c.fail(nil)
+		w.delete("App p")
+
+		w.run(strings.Split(aroundBucket, "\n- {id: app")[0])
+		w.until(w.says("p", "no external node bucket", bulkhead.AbandonAnnotation))
+		buckets, _ := c.state()
+		spec := c.bucket(0)
+		c.buckets = buckets
+		w.start(w.parse(aroundBucket), spec)
+		w.until(w.gone("App p"), c.has("map[]"))
+	})
+}
+
+func TestAnIntervalCallsAgainWithNoWrite(t *testing.T) {
+	inMemory(t, func(w *world) {
+		c := &cloud{}
+		g := w.start(w.parse(aroundBucket), c.bucket(time.Hour))
+		w.setApp("p", `{bucket: a}`)
+		w.until(w.ready("p"))
+		time.Sleep(90 * time.Minute)
+		w.restart(g)
+		w.now(c.called(2))
+		time.Sleep(time.Hour)
+		w.now(c.called(3), holds(len(w.Requests().Writes()) == 0, "it wrote:\n%s", w.Requests().Writes()))
+	})
+}
+
+func TestExploreAnExternalThing(t *testing.T) {
+	c := &cloud{}
+	exploreWith(t, graph.Build(parse(t, aroundBucket), c.bucket(0)), clustertest.Scenario{
+		Runs:  80,
+		Setup: func(*clustertest.Cluster) { c.buckets = map[string]string{} },
+		Steps: []step{
+			setSpec(`{bucket: a, class: hot}`), setSpec(`{bucket: a, class: cold}`), setSpec(`{bucket: a, class: hot}`),
+			setSpec(`{bucket: b, class: hot}`), setSpec(`{none: true}`), setSpec(`{bucket: b, class: hot}`), deleteApp,
+		},
+		Invariant: func(cluster *clustertest.Cluster) error {
+			buckets, _ := c.state()
+			ledger, status, generation, spec := "", "", int64(0), map[string]string{}
+			for _, app := range cluster.List("App") {
+				ledger, status, generation = app.GetAnnotations()["bulkhead/ledger"], fmt.Sprint(app.Object["status"]), app.GetGeneration()
+				spec, _, _ = unstructured.NestedStringMap(app.Object, "spec")
+			}
+			for name := range buckets {
+				if !strings.Contains(ledger, `"name":"`+name+`"`) {
+					return errors.New("no ledger knows of bucket " + name)
+				}
+			}
+			isReady := strings.Contains(status, fmt.Sprintf("observedGeneration:%d reason:Ready", generation))
+			return holds(!isReady || buckets[spec["bucket"]] == spec["class"], "it is ready for %v, and the cloud has %v", spec, buckets)()
+		},
+	})
+}
