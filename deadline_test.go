@@ -87,9 +87,6 @@ func TestATimeWakesTheParent(t *testing.T) {
 func TestExploreADeadlineAndATime(t *testing.T) {
 	phase := func(phase string) step {
 		return func(c *clustertest.Cluster) {
-			for !c.Exists("Gadget", "db") {
-				time.Sleep(time.Second)
-			}
 			c.SetStatus("Gadget", "db", `{phase: `+phase+`}`)
 		}
 	}

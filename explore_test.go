@@ -2,13 +2,21 @@ package bulkhead_test
 
 import (
 	"context"
+	"fmt"
 	"math/rand/v2"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/watch"
+	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/rest"
+	"sigs.k8s.io/yaml"
 
 	"github.com/bulkhead/bulkhead"
 	"github.com/bulkhead/bulkhead/clustertest"
@@ -28,15 +36,19 @@ func parse(t *testing.T, text string) graph.Spec {
 	return spec
 }
 
-// exploreWith completes a scenario with the kind App and its controller.
-func exploreWith(t *testing.T, spec graph.Spec, s clustertest.Scenario) {
+// exploreWith completes a scenario with the kind App and its controller. Players rule out Parallel.
+func exploreWith(t *testing.T, spec graph.Spec, s clustertest.Scenario, players ...player) {
 	if *server != "" {
 		t.Skip("runs in memory only")
 	}
 	g, err := graph.Compile(t.Context(), spec, graph.Options{})
 	must(t, err)
 	setup := s.Setup
+	var admin *rest.Config
 	s.Setup = func(c *clustertest.Cluster) {
+		if len(players) > 0 {
+			admin = c.AdminConfig()
+		}
 		c.Apply(strings.ReplaceAll(definition("App", anything), "NS", "apps"))
 		c.Apply(`{apiVersion: v1, kind: ConfigMap, metadata: {name: input}, data: {v: given}}`)
 		if setup != nil {
@@ -44,6 +56,11 @@ func exploreWith(t *testing.T, spec graph.Spec, s clustertest.Scenario) {
 		}
 	}
 	s.Run = func(ctx context.Context, config *rest.Config) error {
+		var playing sync.WaitGroup
+		defer playing.Wait()
+		for _, p := range players {
+			playing.Go(func() { p.play(ctx, admin) })
+		}
 		engine, err := bulkhead.New(config, g, bulkhead.Options{Name: "apps", SaveOutputs: true})
 		if err != nil {
 			return err
@@ -58,13 +75,27 @@ func exploreWith(t *testing.T, spec graph.Spec, s clustertest.Scenario) {
 	clustertest.Explore(t, s)
 }
 
-// playing follows a step by half a minute in which another controller does its work.
-func playing(controller, s step) step {
-	return func(c *clustertest.Cluster) {
-		s(c)
-		for pause := 500 * time.Millisecond; pause < 10*time.Second; pause += pause / 3 {
-			time.Sleep(pause)
-			controller(c)
+// A player is the controller of a child's kind. It gives each object a status, or "" for none, a second after it changes.
+type player struct {
+	resource schema.GroupVersionResource
+	status   func(*unstructured.Unstructured) string
+}
+
+func (p player) play(ctx context.Context, config *rest.Config) {
+	client := dynamic.NewForConfigOrDie(config).Resource(p.resource).Namespace("default")
+	for ctx.Err() == nil {
+		events, err := client.Watch(ctx, metav1.ListOptions{})
+		if err != nil {
+			return
+		}
+		for event := range events.ResultChan() {
+			object, _ := event.Object.(*unstructured.Unstructured)
+			if object == nil || event.Type == watch.Deleted || p.status(object) == "" {
+				continue
+			}
+			time.Sleep(time.Second)
+			patch, _ := yaml.YAMLToJSON(fmt.Appendf(nil, `{metadata: {resourceVersion: %q}, status: %s}`, object.GetResourceVersion(), p.status(object)))
+			_, _ = client.Patch(ctx, object.GetName(), types.MergePatchType, patch, metav1.PatchOptions{}, "status") // else another event follows
 		}
 	}
 }

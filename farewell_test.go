@@ -3,6 +3,7 @@ package bulkhead_test
 import (
 	"context"
 	"errors"
+	"slices"
 	"strings"
 	"testing"
 
@@ -140,18 +141,16 @@ func TestExploreABackup(t *testing.T) {
 			exploreWith(t, parse(t, text), clustertest.Scenario{
 				Runs:  60,
 				Setup: func(*clustertest.Cluster) { hadData, saved = false, false },
-				Steps: []step{setSpec(`{v: one}`), playing(func(c *clustertest.Cluster) {
-					saved = saved || c.Exists("Job", "backup") && c.Exists("ConfigMap", "data")
-					completeJobs(c)
-				}, deleteApp)},
+				Steps: []step{setSpec(`{v: one}`), deleteApp},
 				Invariant: func(c *clustertest.Cluster) error {
 					hasData := c.Exists("ConfigMap", "data")
-					if hadData = hadData || hasData; hadData && !hasData && !saved {
+					hadData, saved = hadData || hasData, saved || hasData && slices.ContainsFunc(c.List("Job"), isComplete)
+					if hadData && !hasData && !saved {
 						return errors.New("the data went with no backup")
 					}
 					return nil
 				},
-			})
+			}, jobs)
 		})
 	}
 }

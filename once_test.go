@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/bulkhead/bulkhead/clustertest"
@@ -215,13 +216,12 @@ func isComplete(job *unstructured.Unstructured) bool {
 	return complete
 }
 
-func completeJobs(c *clustertest.Cluster) {
-	for _, job := range c.List("Job") {
-		if !isComplete(job) {
-			c.SetStatus("Job", job.GetName(), jobCompleted)
-		}
+var jobs = player{schema.GroupVersionResource{Group: "batch", Version: "v1", Resource: "jobs"}, func(job *unstructured.Unstructured) string {
+	if isComplete(job) {
+		return ""
 	}
-}
+	return jobCompleted
+}}
 
 func TestExploreRuns(t *testing.T) {
 	var recorded map[string]types.UID // by image: the Job that was there when the ledger first said so
@@ -233,12 +233,9 @@ func TestExploreRuns(t *testing.T) {
 		}
 	}
 	exploreWith(t, parse(t, migration("migrate")), clustertest.Scenario{
-		Runs:  80,
-		Setup: func(*clustertest.Cluster) { recorded = map[string]types.UID{} },
-		Steps: []step{
-			playing(completeJobs, setSpec(`{version: v1}`)), playing(completeJobs, expire),
-			playing(completeJobs, setSpec(`{version: v2}`)), playing(completeJobs, setSpec(`{version: v3}`)), deleteApp,
-		},
+		Runs:   80,
+		Setup:  func(*clustertest.Cluster) { recorded = map[string]types.UID{} },
+		Steps:  []step{setSpec(`{version: v1}`), expire, setSpec(`{version: v2}`), expire, setSpec(`{version: v3}`), deleteApp},
 		Ignore: []string{"Job"}, // whether it has expired depends on when it ended
 		Invariant: func(c *clustertest.Cluster) error {
 			for _, job := range c.List("Job") {
@@ -254,5 +251,5 @@ func TestExploreRuns(t *testing.T) {
 			}
 			return nil
 		},
-	})
+	}, jobs)
 }

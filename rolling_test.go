@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/bulkhead/bulkhead/clustertest"
 )
@@ -132,22 +133,18 @@ func gadgetVersions(gadget *unstructured.Unstructured) (spec, status string) {
 }
 
 func TestExploreARollingChange(t *testing.T) {
-	bringUp := func(c *clustertest.Cluster) {
-		for _, gadget := range c.List("Gadget") {
-			if spec, status := gadgetVersions(gadget); spec != status {
-				c.SetStatus("Gadget", gadget.GetName(), `{v: "`+spec+`"}`)
-			}
+	gadgets := player{schema.GroupVersionResource{Group: "apps.test", Version: "v1", Resource: "gadgets"}, func(gadget *unstructured.Unstructured) string {
+		if spec, status := gadgetVersions(gadget); spec != status {
+			return `{v: "` + spec + `"}`
 		}
-	}
+		return ""
+	}}
 	exploreWith(t, parse(t, strings.ReplaceAll(rolling("template", 1), "NS", "apps")), clustertest.Scenario{
-		Runs: 60, Parallel: true,
+		Runs: 60,
 		Setup: func(c *clustertest.Cluster) {
 			c.Apply(strings.ReplaceAll(definition("Gadget", anything), "NS", "apps"))
 		},
-		Steps: []step{
-			playing(bringUp, setSpec(`{names: [a, b, c], v: "1"}`)), playing(bringUp, setSpec(`{names: [a, b, c], v: "2"}`)),
-			playing(bringUp, setSpec(`{names: [a, b], v: "3"}`)),
-		},
+		Steps: []step{setSpec(`{names: [a, b, c], v: "1"}`), setSpec(`{names: [a, b, c], v: "2"}`), setSpec(`{names: [a, b], v: "3"}`)},
 		Invariant: func(c *clustertest.Cluster) error {
 			down := slices.DeleteFunc(c.List("Gadget"), func(gadget *unstructured.Unstructured) bool {
 				spec, status := gadgetVersions(gadget)
@@ -155,7 +152,7 @@ func TestExploreARollingChange(t *testing.T) {
 			})
 			return holds(len(down) <= 1, "%d members are down", len(down))()
 		},
-	})
+	}, gadgets)
 }
 
 func TestAChildIsDeletedAsItsPolicySays(t *testing.T) {
@@ -191,16 +188,14 @@ func TestAChildIsDeletedAsItsPolicySays(t *testing.T) {
 }
 
 func TestExploreARecreateAroundPods(t *testing.T) {
-	adopt := func(c *clustertest.Cluster) {
-		if c.Exists("ConfigMap", "set") && !c.Exists("Secret", "pod") {
-			owner := c.Get("ConfigMap", "set")
-			c.Apply(fmt.Sprintf(`{apiVersion: v1, kind: Secret, metadata: {name: pod, ownerReferences: [{apiVersion: v1, kind: ConfigMap, name: set, uid: %s}]}}`, owner.GetUID()))
-		}
+	startPod := func(c *clustertest.Cluster) {
+		owner := c.Get("ConfigMap", "set")
+		c.Apply(fmt.Sprintf(`{apiVersion: v1, kind: Secret, metadata: {name: pod, ownerReferences: [{apiVersion: v1, kind: ConfigMap, name: set, uid: %s}]}}`, owner.GetUID()))
 	}
 	exploreWith(t, parse(t, `resources:
 - {id: set, policy: {recreate: true, propagation: Orphan}, template: {apiVersion: v1, kind: ConfigMap, metadata: {name: set}, immutable: true, data: {v: "${schema.spec.v}"}}}`),
 		clustertest.Scenario{
 			Runs: 30, Parallel: true, Ignore: []string{"Secret metadata.ownerReferences"},
-			Steps: []step{playing(adopt, setSpec(`{v: one}`)), setSpec(`{v: two}`)},
+			Steps: []step{setSpec(`{v: one}`), startPod, setSpec(`{v: two}`)},
 		})
 }
