@@ -64,6 +64,8 @@ type Options struct {
 	AllowEmpty bool
 	// OwnerReferences is as in [applyset.Options].
 	OwnerReferences bool
+	// Predecessor is the controller whose parents are taken over, if there is one.
+	Predecessor applyset.Predecessor
 
 	// Variables are the values of those that graph.Options.CEL declares.
 	Variables map[string]any

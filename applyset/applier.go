@@ -39,6 +39,8 @@ type Options struct {
 	InheritLabels []string
 	// Confine refuses a child by returning an error.
 	Confine func(parent, object Ref) error
+	// Predecessor is the controller whose parents are taken over, if there is one.
+	Predecessor Predecessor
 	// Cache spares reads. Without one, each pass lists the members.
 	Cache Cache
 	// Mapper finds kinds. The default asks the server.
@@ -105,6 +107,9 @@ func New(cfg *rest.Config, opts Options) (*Applier, error) {
 	}
 	if problems := content.IsDNS1123Label(opts.Name); len(problems) > 0 {
 		return nil, fmt.Errorf("Options.Name %q: %s", opts.Name, strings.Join(problems, "; "))
+	}
+	if err := opts.Predecessor.check(opts.Name); err != nil {
+		return nil, err
 	}
 	client, err := kube.New(cfg, opts.RequestTimeout)
 	if err != nil {

@@ -36,6 +36,8 @@ type memory struct {
 type notes struct {
 	// orphaned says that the parent was seen being deleted without its children.
 	orphaned bool
+	// inherited says that the parent was taken from the predecessor.
+	inherited bool
 	// scopes is what the record should cover, in case it is wiped. It is never changed in place.
 	scopes stored.Orders
 	// ledger is likewise.

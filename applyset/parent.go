@@ -57,7 +57,7 @@ func (p *parent) snapshot() (*unstructured.Unstructured, stored.Record) {
 }
 
 func (p *parent) adopt(live *unstructured.Unstructured) error {
-	record, err := p.set.ReadRecord(live)
+	record, err := p.readRecord(live)
 	if errors.Is(err, stored.ErrOtherTool) {
 		return &decide.Failure{Ref: p.set.Parent, Reason: decide.NotOwned, Until: decide.UntilEdited, Err: err}
 	} else if err != nil {
@@ -134,7 +134,7 @@ func (p *parent) isCurrent() bool {
 }
 
 func (p *parent) hasFinalizer() bool {
-	return slices.Contains(p.live.GetFinalizers(), marks.Finalizer(p.set.Manager))
+	return slices.ContainsFunc(p.live.GetFinalizers(), p.isOurFinalizer)
 }
 
 func (p *parent) mayGetChildren() bool {
@@ -163,6 +163,6 @@ func (p *parent) unmarking() map[string]any {
 		return nil
 	}
 	metadata := stored.NoMarks()
-	metadata["finalizers"] = slices.DeleteFunc(p.live.GetFinalizers(), func(f string) bool { return f == marks.Finalizer(p.set.Manager) })
+	metadata["finalizers"] = slices.DeleteFunc(p.live.GetFinalizers(), p.isOurFinalizer)
 	return metadata
 }

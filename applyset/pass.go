@@ -74,6 +74,9 @@ func (a *Applier) Begin(ctx context.Context, parent runtime.Object, nodes []Node
 		}
 		p.parent.openLedger()
 	}
+	if err := p.inherit(ctx, opts); err != nil {
+		return nil, err
+	}
 	p.parent.farewell = p.hooks.Farewell
 	if !p.parent.mayGetChildren() {
 		return nil, &Error{Ref: Ref(p.set.Parent), Reason: Terminating, Err: errors.New("it is being deleted, which calls for a teardown")}

@@ -26,6 +26,9 @@ func (a *Applier) Teardown(ctx context.Context, parent runtime.Object, opts Pass
 	if p != nil && p.isLetGo() {
 		return p.leave(ctx), nil
 	}
+	if err == nil {
+		err = p.inherit(ctx, opts)
+	}
 	if err != nil {
 		return nil, err
 	}
