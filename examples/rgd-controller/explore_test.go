@@ -9,6 +9,7 @@ import (
 
 	"github.com/bulkhead/bulkhead/clustertest"
 	"github.com/bulkhead/bulkhead/examples/rgd-controller/internal/serve"
+	"github.com/bulkhead/bulkhead/examples/rgd-controller/internal/takeover"
 )
 
 func TestExplore(t *testing.T) {
@@ -25,5 +26,26 @@ func TestExplore(t *testing.T) {
 			func(c *clustertest.Cluster) { c.Delete("WebApp", "shop") },
 		},
 		Runs: 15, Patience: 5 * time.Minute, Parallel: true, // one of each disturbance, to be quick
+	})
+}
+
+func TestExploreTheTakeOver(t *testing.T) {
+	clustertest.Explore(t, clustertest.Scenario{
+		Setup: func(c *clustertest.Cluster) {
+			installKro(c)
+			kroSite(c, "shop")
+			kroSite(c, "closed")
+			c.Delete("Site", "closed")
+		},
+		Run: func(ctx context.Context, config *rest.Config) error {
+			return takeover.Run(ctx, config, serve.Options{Workers: 4})
+		},
+		Steps: []func(*clustertest.Cluster){
+			func(c *clustertest.Cluster) { // accepted, since it may come before the take-over
+				c.Patch("Site", "shop", "{metadata: {annotations: {rgd.bulkhead/take-over: accept}}, spec: {settings: {size: null}, pages: [a]}}")
+			},
+			func(c *clustertest.Cluster) { c.Delete("Site", "shop") },
+		},
+		Runs: 30, Patience: 5 * time.Minute, Parallel: true,
 	})
 }

@@ -19,6 +19,7 @@ import (
 
 	"github.com/bulkhead/bulkhead/examples/internal/operate"
 	"github.com/bulkhead/bulkhead/examples/rgd-controller/internal/serve"
+	"github.com/bulkhead/bulkhead/examples/rgd-controller/internal/takeover"
 )
 
 //go:embed crd.yaml
@@ -39,6 +40,7 @@ func run() error {
 	flag.StringVar(&opts.Shard, "shard", "", "serve only the instances that match this label `selector`")
 	flag.IntVar(&opts.Workers, "workers", 16, "instances of one definition that are reconciled at once")
 	flag.BoolVar(&opts.Confine, "confine", false, "keep the children and references of a namespaced instance in its namespace")
+	takeOver := flag.String("take-over", "", "\"preview\" prints what a take-over from kro would do and exits; \"kro\" takes over")
 	elect := flag.Bool("leader-elect", false, "work only while holding a Lease; each shard has its own")
 	flag.StringVar(&lease.namespace, "lease-namespace", "", "`namespace` of the Lease (default: the kubeconfig context's, or the Pod's)")
 	flag.DurationVar(&lease.duration, "lease-duration", 15*time.Second, "how long a leader that died keeps the Lease")
@@ -56,6 +58,8 @@ func run() error {
 		return fmt.Errorf("unknown command %q: the only one is check", flag.Arg(0))
 	case err != nil:
 		return fmt.Errorf("-shard: %w", err)
+	case *takeOver != "" && *takeOver != "preview" && *takeOver != "kro":
+		return errors.New("-take-over: expected preview or kro")
 	case opts.Workers < 1:
 		return errors.New("-workers: expected at least 1")
 	case lease.duration < 2*time.Second || lease.duration%time.Second != 0:
@@ -67,18 +71,25 @@ func run() error {
 		debug.SetGCPercent(60)
 	}
 
+	work := serve.Run
+	if *takeOver == "kro" {
+		work = takeover.Run
+	}
 	return common.Run(func(ctx context.Context, config *rest.Config) (err error) {
+		if *takeOver == "preview" {
+			return takeover.Preview(ctx, config, opts, os.Stdout)
+		}
 		if err := operate.InstallCRDs(ctx, config, ownCRD); err != nil {
 			return err
 		}
 		if !*elect {
-			return serve.Run(ctx, config, opts)
+			return work(ctx, config, opts)
 		}
 		if lease.namespace == "" {
 			if lease.namespace, err = common.Namespace(); err != nil {
 				return err
 			}
 		}
-		return lease.lead(ctx, config, opts.Shard, func(ctx context.Context) error { return serve.Run(ctx, config, opts) })
+		return lease.lead(ctx, config, opts.Shard, func(ctx context.Context) error { return work(ctx, config, opts) })
 	})
 }

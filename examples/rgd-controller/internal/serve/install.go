@@ -22,6 +22,11 @@ import (
 
 const allowLossAnnotation = "kro.run/allow-breaking-changes"
 
+// AllowsLoss reports whether a definition may change its CRD so that stored data is lost.
+func AllowsLoss(d *unstructured.Unstructured) bool {
+	return d.GetAnnotations()[allowLossAnnotation] == "true"
+}
+
 // A refusal is the server's answer to a build's CRD, kept so that not every pass sends it again.
 type refusal struct {
 	of           *definition.Compiled
@@ -43,7 +48,7 @@ func (k *kind) install(ctx context.Context, d *unstructured.Unstructured, live *
 			return live, nil // its status may have been typed with schemas that are out of reach now
 		}
 		changes := crd.Compare(live, c.compiled.CRD)
-		if len(changes.Losses) > 0 && d.GetAnnotations()[allowLossAnnotation] != "true" {
+		if len(changes.Losses) > 0 && !AllowsLoss(d) {
 			return live, fmt.Errorf("this breaking change would lose stored data: %s (the annotation %s=true allows it)", strings.Join(changes.Losses, ", "), allowLossAnnotation)
 		}
 		record.Warnings = append(changes.Losses, changes.Tightenings...)

@@ -17,6 +17,7 @@ import (
 	"github.com/bulkhead/bulkhead"
 	"github.com/bulkhead/bulkhead/examples/rgd-controller/internal/crd"
 	"github.com/bulkhead/bulkhead/examples/rgd-controller/internal/definition"
+	"github.com/bulkhead/bulkhead/examples/rgd-controller/internal/kro"
 	"github.com/bulkhead/bulkhead/informer"
 )
 
@@ -28,6 +29,7 @@ type instances struct {
 	crd      types.UID
 	kind     schema.GroupVersionKind
 	defaults map[string]string
+	takeOver bool
 	engine   *bulkhead.Engine
 	stop     func()
 	program  atomic.Pointer[program]
@@ -43,7 +45,7 @@ type program struct {
 // serve runs the controller of a CRD that is established. It starts only once its
 // graph is known, so that a restart leaves the status of instances alone.
 func (k *kind) serve(ctx context.Context, live *apiext.CustomResourceDefinition, accepted *definition.Compiled, held bool) error {
-	if k.instances != nil && (live == nil || live.UID != k.instances.crd || kindOf(live) != k.instances.kind) {
+	if k.instances != nil && (live == nil || live.UID != k.instances.crd || KindOf(live) != k.instances.kind) {
 		k.stopInstances()
 	}
 	// The server adds defaults as it reads, and sends no event for that. So new ones
@@ -87,17 +89,27 @@ func (k *kind) programFor(ctx context.Context, record crd.Record, accepted *defi
 	return &program{whyNoGraph: fmt.Sprintf("the definition %s is not accepted: see its status", record.Name)}
 }
 
+// ForEngine returns the options that decide what a pass does to the instances of a CRD.
+func (o Options) ForEngine(live *apiext.CustomResourceDefinition) bulkhead.Options {
+	opts := bulkhead.Options{Name: Name, Shard: o.Shard, AllowEmpty: true, Paused: isSuspended}
+	if o.Confine && live.Spec.Scope == apiext.NamespaceScoped {
+		opts.Confine = bulkhead.ToParentNamespace
+	}
+	if o.TakeOver {
+		opts.Predecessor = kro.Predecessor()
+	}
+	return opts
+}
+
 func (k *kind) startInstances(ctx context.Context, live *apiext.CustomResourceDefinition, first *program) (err error) {
-	in := &instances{crd: live.UID, kind: kindOf(live), defaults: crd.Defaults(live)}
+	in := &instances{crd: live.UID, kind: KindOf(live), defaults: crd.Defaults(live), takeOver: k.TakeOver}
 	in.program.Store(first)
 	in.health.Store(&informer.Health{State: informer.Syncing})
-	opts := bulkhead.Options{
-		Name: Name, Registry: k.registry, Shard: k.Shard, AllowEmpty: true,
-		SaveOutputs: true, EditStatus: in.editStatus, Paused: isSuspended,
-		Observer: bulkhead.Observer{OnWatch: func(health informer.Health) { logHealth(ctx, health) }},
-	}
-	if k.Confine && live.Spec.Scope == apiext.NamespaceScoped {
-		opts.Confine = bulkhead.ToParentNamespace
+	opts := k.ForEngine(live)
+	opts.Registry, opts.SaveOutputs, opts.EditStatus = k.registry, true, in.editStatus
+	opts.Observer.OnWatch = func(health informer.Health) { logHealth(ctx, health) }
+	if k.TakeOver {
+		opts.SelectGraph = in.admit
 	}
 	if in.engine, err = bulkhead.New(k.config, first.Graph, opts); err != nil {
 		return err
@@ -137,6 +149,7 @@ func (in *instances) editStatus(instance *unstructured.Unstructured, result *bul
 	if verdict.Reason == bulkhead.ReasonNoGraph && p.whyNoGraph != "" {
 		verdict.Message = p.whyNoGraph
 	}
+	verdict.Message += in.hint(instance, result)
 	p.Conditions.EditStatus(instance, result, verdict, status)
 }
 
@@ -145,7 +158,8 @@ func isSuspended(instance *unstructured.Unstructured) bool {
 	return strings.EqualFold(value, "suspended") || strings.EqualFold(value, "disabled")
 }
 
-func kindOf(live *apiext.CustomResourceDefinition) schema.GroupVersionKind {
+// KindOf returns a CRD's kind in the version that is stored.
+func KindOf(live *apiext.CustomResourceDefinition) schema.GroupVersionKind {
 	kind := schema.GroupVersionKind{Group: live.Spec.Group, Kind: live.Spec.Names.Kind}
 	for _, version := range live.Spec.Versions {
 		if version.Storage {

@@ -178,5 +178,5 @@ func (k *kind) liveCRD() (*apiext.CustomResourceDefinition, error) {
 	if _, ours := object.GetLabels()[crd.Label]; ours {
 		return nil, errBehind
 	}
-	return nil, fmt.Errorf("the CRD %s exists and is another tool's: it lacks the label %s", k.name, crd.Label)
+	return nil, k.whoseCRD(object)
 }

@@ -39,6 +39,8 @@ type status struct {
 	TopologicalOrder []string           `json:"topologicalOrder,omitempty"`
 	Resources        []resource         `json:"resources,omitempty"`
 	Conditions       []metav1.Condition `json:"conditions,omitempty"`
+	// LastIssuedRevision is kro's, which numbers its graph revisions by it.
+	LastIssuedRevision int64 `json:"lastIssuedRevision,omitempty"`
 }
 
 type resource struct {
@@ -59,6 +61,7 @@ func (k *kind) report(ctx context.Context, d *unstructured.Unstructured, v verdi
 		stored = status{}
 	}
 	stamped := *next
+	stamped.LastIssuedRevision = stored.LastIssuedRevision
 	stamped.Conditions = slices.Clone(next.Conditions)
 	for i, condition := range stamped.Conditions {
 		stamped.Conditions[i].LastTransitionTime = metav1.Now()

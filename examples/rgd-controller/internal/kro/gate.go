@@ -1,0 +1,108 @@
+package kro
+
+import (
+	"context"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/bulkhead/bulkhead"
+	"github.com/bulkhead/bulkhead/applyset"
+	"github.com/bulkhead/bulkhead/diff"
+	"github.com/bulkhead/bulkhead/examples/rgd-controller/internal/definition"
+	"github.com/bulkhead/bulkhead/graph"
+)
+
+const (
+	acceptAnnotation = "rgd.bulkhead/take-over"
+	// Acceptance is the annotation with which a person lets an instance be taken over despite objections.
+	Acceptance = acceptAnnotation + "=accept"
+)
+
+// IsAccepted reports whether an instance has the annotation [Acceptance].
+func IsAccepted(instance *unstructured.Unstructured) bool {
+	return instance.GetAnnotations()[acceptAnnotation] == "accept"
+}
+
+type plannedGraph struct{}
+
+// Admit is for [bulkhead.Options.SelectGraph]. It withholds the graph from an
+// instance of kro's whose first pass would disturb what is running.
+func Admit(ctx context.Context, engine *bulkhead.Engine, d definition.Compiled, instance *unstructured.Unstructured) (*graph.Graph, error) {
+	if planned, isPlan := ctx.Value(plannedGraph{}).(*graph.Graph); isPlan { // the plan below asks for its graph too
+		return planned, nil
+	}
+	g := d.Graph
+	if g == nil || !Has(instance) || IsAccepted(instance) {
+		return g, nil
+	}
+	plan, err := engine.Plan(context.WithValue(ctx, plannedGraph{}, g), instance)
+	if err != nil {
+		return nil, fmt.Errorf("not taken over from kro: %w", err)
+	}
+	if objections := append(Objections(plan), Unforeseeable(d.Spec)...); len(objections) > 0 {
+		return nil, fmt.Errorf("not taken over from kro without the annotation %s: %s", Acceptance, strings.Join(objections, "; "))
+	}
+	return g, nil
+}
+
+// Objections lists what a plan would delete or change, and what keeps it from telling.
+// Any content counts, since only a kind's own controller knows what restarts a Pod.
+func Objections(plan *bulkhead.Plan) (objections []string) {
+	for _, child := range plan.Objects {
+		waits := slices.ContainsFunc(plan.Unknown, func(node graph.NodeResult) bool { return node.ID == child.Node })
+		switch paths := changedContent(child); {
+		case child.Err != nil:
+			objections = append(objections, "cannot plan "+child.Err.Error())
+		case child.Action == applyset.Deleted, child.Action == applyset.Held && !waits: // a hold only puts the delete off
+			objections = append(objections, "would delete "+child.Ref.String())
+		case child.Action == applyset.Created, len(paths) == 0:
+		case child.Note != "":
+			objections = append(objections, fmt.Sprintf("would change %s of %s, which %s", strings.Join(paths, ", "), child.Ref, child.Note))
+		default:
+			objections = append(objections, fmt.Sprintf("would change %s of %s", strings.Join(paths, ", "), child.Ref))
+		}
+	}
+	if len(objections) > 0 { // the errors repeat those of the objects
+		return objections
+	}
+	for _, err := range plan.Errors {
+		objections = append(objections, "cannot plan "+err.Error())
+	}
+	for _, node := range plan.Unknown {
+		if apierrors.IsTooManyRequests(node.Err) {
+			objections = append(objections, "cannot plan "+node.Err.Error())
+		}
+	}
+	return objections
+}
+
+func changedContent(child applyset.ObjectResult) (paths []string) {
+	for _, change := range child.Diff.Changes {
+		breaksSelectors := strings.HasPrefix(change.Path, "metadata.labels") && change.Op != diff.Add
+		if breaksSelectors || !strings.HasPrefix(change.Path, "metadata.") {
+			paths = append(paths, change.Path)
+		}
+	}
+	return paths
+}
+
+var versionRead = regexp.MustCompile(`\w*\.\??metadata\.\??(resourceVersion|generation)\b`)
+
+// Unforeseeable lists the objections that no plan shows. New marks raise an object's
+// resourceVersion, and a Deployment's generation, which a template may read to restart Pods.
+func Unforeseeable(spec definition.Spec) (objections []string) {
+	for _, resource := range spec.Resources {
+		node, _ := resource.(map[string]any)
+		for _, read := range versionRead.FindAllString(fmt.Sprint(node["template"]), -1) {
+			if read != "schema.metadata.generation" {
+				objections = append(objections, fmt.Sprintf("may change the children of node %v, which reads %s", node["id"], read))
+			}
+		}
+	}
+	return objections
+}
