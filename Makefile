@@ -3,7 +3,7 @@ MODULES := . examples examples/bench
 KUBERNETES ?=
 WITH_CONTROL_PLANE := assets=$$(KUBERNETES=$(KUBERNETES) hack/control-plane) && export KUBEBUILDER_ASSETS=$$assets &&
 
-.PHONY: demo test lint bench
+.PHONY: demo test test-take-over lint bench
 
 # The quickstart, on a throwaway control plane.
 demo:
@@ -17,11 +17,16 @@ test:
 	$(WITH_CONTROL_PLANE) go -C examples test -race -count=1 -parallel 8 -timeout 30m ./...
 	go -C examples/bench test -race ./...
 
+# rgd-controller takes over from the real kro, which this builds.
+test-take-over:
+	$(WITH_CONTROL_PLANE) go -C examples/bench test -tags takeover -count=1 -timeout 20m -run TestTakeOverFromKro .
+
 lint:
 	@set -e; for module in $(MODULES); do \
 		echo "lint $$module"; \
 		(cd $$module && go mod tidy -diff && go build -o /dev/null ./... && go vet ./... && $(CURDIR)/hack/golangci-lint run); \
 	done
+	go -C examples/bench vet -tags takeover .
 	go -C hack/tools mod tidy -diff
 	hack/apidiff
 
