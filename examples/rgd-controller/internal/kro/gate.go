@@ -37,7 +37,7 @@ func Admit(ctx context.Context, engine *bulkhead.Engine, d definition.Compiled, 
 		return planned, nil
 	}
 	g := d.Graph
-	if g == nil || !Has(instance) || IsAccepted(instance) {
+	if g == nil || !Has(instance) || IsAccepted(instance) || instance.GetDeletionTimestamp() != nil {
 		return g, nil
 	}
 	plan, err := engine.Plan(context.WithValue(ctx, plannedGraph{}, g), instance)
