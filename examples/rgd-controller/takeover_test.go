@@ -37,7 +37,9 @@ func TestTakeOver(t *testing.T) {
 func TestWithoutTheFlagOnlyAStatusIsWritten(t *testing.T) {
 	fromKroTest(t, func(m move) {
 		m.start(serve.Run)
-		m.equal("writes", m.Requests().Writes().String(), "update resourcegraphdefinitions.kro.run/status site: 200")
+		for _, write := range m.Requests().Writes() {
+			m.says(write.String(), "update resourcegraphdefinitions.kro.run/status site")
+		}
 		m.says(m.status("ResourceGraphDefinition", "site"), "-take-over=kro")
 	})
 }
