@@ -107,7 +107,6 @@ linters:
             - github.com/bulkhead/bulkhead/internal/fault
             - github.com/bulkhead/bulkhead/internal/field
             - github.com/bulkhead/bulkhead/internal/ledger
-            - github.com/bulkhead/bulkhead/internal/lifecycle
             - github.com/bulkhead/bulkhead/internal/marks
             - github.com/bulkhead/bulkhead/internal/object
             - github.com/bulkhead/bulkhead/internal/redact
@@ -127,6 +126,9 @@ linters:
           allow:
             - github.com/bulkhead/bulkhead/internal
             - github.com/bulkhead/bulkhead/schemas
+        rollout:
+          files: ["${base-path}/rollout/**", "!$test"]
+          deny: [{pkg: github.com/bulkhead/bulkhead/internal, desc: a fleet's tools stand on the public API}]
         engine:
           files: ["${base-path}/*.go", "!$test"]
           deny: [{pkg: github.com/bulkhead/bulkhead/clustertest, desc: only tests need it}]

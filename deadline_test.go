@@ -97,6 +97,7 @@ func TestExploreADeadlineAndATime(t *testing.T) {
 		Setup: func(c *clustertest.Cluster) {
 			c.Apply(strings.ReplaceAll(definition("Gadget", anything), "NS", "apps"))
 		},
-		Steps: []step{setSpec(`{v: one, ` + rest), phase("Broken"), setSpec(`{v: two, ` + rest), phase("Up")},
+		Ignore: []string{"App status.conditions[*].message"}, // it counts generations, and a stale parent adds two
+		Steps:  []step{setSpec(`{v: one, ` + rest), phase("Broken"), setSpec(`{v: two, ` + rest), phase("Up")},
 	})
 }

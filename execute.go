@@ -29,7 +29,7 @@ type executor struct {
 	mu        sync.Mutex
 	applied   map[string]bool
 	readKinds map[schema.GroupKind]bool // of the references that the server answered for
-	absent    map[applyset.Ref]bool
+	vouched   map[informer.Target]string
 	readWake  retry.Wake // for those that it did not
 }
 

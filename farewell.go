@@ -22,7 +22,11 @@ func (ps *pass) lastProgram(ctx context.Context) (*program, error) {
 	if object.Annotation(ps.current, marks.Ledger) == "" {
 		return ps.engine.program.Load(), nil
 	}
-	return ps.engine.programFor(ctx, ps.current)
+	program, err := ps.engine.programFor(ctx, ps.current)
+	if program != nil { // admitted or not: no other could run its onDelete nodes
+		return program, nil
+	}
+	return nil, err
 }
 
 // farewell runs the onDelete nodes. Its result is nil if there are none, and through says that the teardown may begin.

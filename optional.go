@@ -4,13 +4,9 @@ import (
 	"context"
 
 	"k8s.io/apimachinery/pkg/api/meta"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	"github.com/bulkhead/bulkhead/applyset"
 	"github.com/bulkhead/bulkhead/graph"
-	"github.com/bulkhead/bulkhead/informer"
-	"github.com/bulkhead/bulkhead/internal/kube"
 )
 
 // unserved returns the server's word that a child's kind is not served, or nil. A node that still has
@@ -40,21 +36,4 @@ func (x *executor) unserved(ctx context.Context, node string, children []graph.C
 		return err
 	}
 	return nil
-}
-
-// confirmAbsence asks the server about an object that a cache lacks, since what reads it is about to be pruned.
-// It asks once: from then on the watch will tell.
-func (x *executor) confirmAbsence(ctx context.Context, at kube.Address, target informer.Target, ref applyset.Ref) ([]*unstructured.Unstructured, error) {
-	if !x.parent.absent[ref] {
-		if objects, err := x.readServer(ctx, at, target); err != nil || len(objects) > 0 {
-			return objects, err
-		}
-	}
-	x.mu.Lock()
-	defer x.mu.Unlock()
-	if x.absent == nil {
-		x.absent = map[applyset.Ref]bool{}
-	}
-	x.absent[ref] = true
-	return nil, nil
 }

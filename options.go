@@ -7,6 +7,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/client-go/rest"
 
 	"github.com/bulkhead/bulkhead/applyset"
 	"github.com/bulkhead/bulkhead/graph"
@@ -43,6 +44,9 @@ type Options struct {
 	// instance to ToParentNamespace, if those who write parents have fewer
 	// rights than the controller. A reference by selector has no Name.
 	Confine func(parent, object applyset.Ref) error
+	// Impersonate names the tenant as whom a parent's children are written and its references read.
+	// Its error stops the pass. A teardown that has something to remove then waits, until the parent is abandoned.
+	Impersonate func(ctx context.Context, parent *unstructured.Unstructured) (rest.ImpersonationConfig, error)
 	// Namespaces makes do with namespaced RBAC: children are watched in their
 	// own namespace, and a Controller watches parents in these.
 	Namespaces []string
@@ -53,7 +57,7 @@ type Options struct {
 	// SelectGraph picks a graph for each pass, in place of the engine's. Its
 	// error becomes the Ready condition, and the children stay as they are. The
 	// *informer.UnknownError of a cache that is syncing leaves the status alone.
-	// An error is retried. Call [Engine.WakeAll] when its answers may have changed.
+	// An error is retried, but for [ErrNotAdmitted]. Call [Engine.WakeAll] when its answers may have changed.
 	SelectGraph func(ctx context.Context, parent *unstructured.Unstructured) (*graph.Graph, error)
 	// Paused pauses a parent, as PausedAnnotation does.
 	Paused func(parent *unstructured.Unstructured) bool
@@ -69,7 +73,7 @@ type Options struct {
 
 	// Variables are the values of those that graph.Options.CEL declares.
 	Variables map[string]any
-	// CallTimeout bounds each call of a graph's Go function, and of SelectGraph. The default is 15 s.
+	// CallTimeout bounds each call of a graph's Go function, and of SelectGraph and Impersonate. The default is 15 s.
 	CallTimeout time.Duration
 
 	// Registry is shared with other engines, and started by the caller.

@@ -10,10 +10,12 @@ import (
 	"sync/atomic"
 	"time"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/bulkhead/bulkhead/applyset"
+	"github.com/bulkhead/bulkhead/informer"
 	"github.com/bulkhead/bulkhead/internal/outputs"
 	"github.com/bulkhead/bulkhead/internal/retry"
 )
@@ -42,8 +44,10 @@ type history struct {
 	tornDown bool
 	// warned digests the warnings that were last logged.
 	warned string
-	// absent are the objects of optional nodes that the server has said it does not have.
-	absent map[applyset.Ref]bool
+	// vouched has the versions of references that the server has confirmed.
+	vouched map[informer.Target]string
+	// verdict is the status of Ready after the last walk.
+	verdict metav1.ConditionStatus
 
 	saved                    outputs.Memory
 	backoff, userCodeBackoff retry.Backoff

@@ -12,6 +12,7 @@ import (
 
 	"github.com/bulkhead/bulkhead/applyset"
 	"github.com/bulkhead/bulkhead/graph"
+	"github.com/bulkhead/bulkhead/internal/kube"
 	"github.com/bulkhead/bulkhead/internal/marks"
 	"github.com/bulkhead/bulkhead/internal/object"
 	"github.com/bulkhead/bulkhead/internal/retry"
@@ -22,6 +23,7 @@ type pass struct {
 	engine  *Engine
 	parent  *parent // nil in a plan
 	reads   *reads
+	client  *kube.Client // for children and references
 	options applyset.PassOptions
 	// given is the parent in the caller's Go type, and current the newest that the pass has seen.
 	given   runtime.Object
@@ -50,6 +52,12 @@ func (ps *pass) walk(ctx context.Context, program *program) (*Result, error) {
 	if err != nil {
 		return nil, err
 	}
+	if err := x.admit(ctx); err != nil {
+		ps.wake = ps.wake.And(retry.Failure(err))
+		result := ps.stopped(metav1.ConditionFalse, ReasonFailed, err.Error())
+		result.Syncing = isPassing(err)
+		return result, nil
+	}
 	input, generation := withoutMarks(ps.current), ps.current.GetGeneration()
 	walked, applied := x.round(ctx, input)
 	if applied.Rerun {
@@ -57,6 +65,7 @@ func (ps *pass) walk(ctx context.Context, program *program) (*Result, error) {
 	}
 	result := x.conclude(walked, applied)
 	result.judge(generation, ps.options.DryRun)
+	x.noteRun(ctx, result)
 	return result, nil
 }
 
@@ -96,7 +105,7 @@ func (x *executor) conclude(walked *graph.Result, applied *applyset.Result) *Res
 	ps.wake = ps.wake.And(x.readWake)
 	ps.concludeReads(result, func(kind schema.GroupKind) bool { return x.readKinds[kind] || result.reached(kind) })
 	if ps.parent != nil {
-		ps.parent.absent = x.absent
+		ps.parent.vouched = x.vouched
 	}
 	return result
 }

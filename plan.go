@@ -31,20 +31,17 @@ type Plan struct {
 // reads, from the server, so it needs no Start and cannot foresee what
 // validation or admission will refuse. The parent may be edited, or not exist yet.
 func (e *Engine) Plan(ctx context.Context, parent runtime.Object) (*Plan, error) {
+	return e.PlanWith(ctx, parent, nil)
+}
+
+// PlanWith is Plan for a candidate graph, in place of the one that the parent would get. Nil is that one.
+func (e *Engine) PlanWith(ctx context.Context, parent runtime.Object, candidate *graph.Graph) (*Plan, error) {
 	current, err := object.Unstructured(parent, e.opts.Scheme)
 	if err != nil {
 		return nil, fmt.Errorf("parent: %w", err)
 	}
 	ps := &pass{engine: e, reads: &reads{engine: e}, given: parent, current: current, options: applyset.PassOptions{DryRun: true, NoCache: true}}
-	var result *Result
-	if object.Terminating(current) {
-		result, err = ps.tearDown(ctx)
-	} else {
-		var program *program
-		if program, err = e.programFor(ctx, current); err == nil {
-			result, err = ps.walk(ctx, program)
-		}
-	}
+	result, err := ps.predict(ctx, newProgram(candidate))
 	if err != nil {
 		return nil, err
 	}
@@ -61,6 +58,23 @@ func (e *Engine) Plan(ctx context.Context, parent runtime.Object) (*Plan, error)
 		}
 	}
 	return plan, nil
+}
+
+func (ps *pass) predict(ctx context.Context, program *program) (result *Result, err error) {
+	noTenant, deleting := ps.findTenant(ctx), object.Terminating(ps.current)
+	switch {
+	case deleting && program == nil:
+		return ps.tearDown(ctx)
+	case deleting:
+		return ps.tearDownWith(ctx, program, nil)
+	case noTenant != nil:
+		return nil, noTenant
+	case program == nil:
+		if program, err = ps.engine.programFor(ctx, ps.current); program == nil {
+			return nil, err
+		}
+	}
+	return ps.walk(ctx, program)
 }
 
 // HasChanges reports whether a child would be written.

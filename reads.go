@@ -37,6 +37,14 @@ type reads struct {
 	running   []*watch
 }
 
+// Nodes lets a teardown put the children that it inherits in order.
+func (r *reads) Nodes() []applyset.Node {
+	if r.program == nil {
+		return nil
+	}
+	return r.program.nodes
+}
+
 // Hooks implements [lifecycle.Host].
 func (r *reads) Hooks() *lifecycle.Hooks { return &r.hooks }
 

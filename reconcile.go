@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 
 	"github.com/bulkhead/bulkhead/applyset"
+	"github.com/bulkhead/bulkhead/graph"
 	"github.com/bulkhead/bulkhead/informer"
 	"github.com/bulkhead/bulkhead/internal/object"
 	"github.com/bulkhead/bulkhead/internal/outputs"
@@ -80,6 +81,9 @@ func (ps *pass) runInTurn(ctx context.Context) (result *Result, ran bool, err er
 		result = ps.stopped(metav1.ConditionFalse, ReasonFailed, err.Error())
 	}
 	result.WokenBy = wokenBy
+	if !result.Syncing && result.Nodes != nil {
+		p.verdict = result.Ready.Status
+	}
 	result.ReadyChanged = !result.Syncing && !outputs.HasCondition(ps.current, result.Ready)
 	if e.opts.SaveOutputs && !result.Syncing && !result.TornDown && ctx.Err() == nil {
 		ps.save(ctx, result)
@@ -119,33 +123,48 @@ func (ps *pass) run(ctx context.Context) (*Result, error) {
 	e := ps.engine
 	e.watches.beginPass(ps.parent)
 	defer e.watches.releaseUnread(ps.parent)
+	noTenant := ps.findTenant(ctx)
 	if object.Terminating(ps.current) {
-		return ps.tearDown(ctx)
+		result, err := ps.tearDown(ctx)
+		ps.userCodeFailed = ps.userCodeFailed || noTenant != nil
+		return result, err
 	}
 	if object.Annotation(ps.current, PausedAnnotation) == "true" || e.opts.Paused != nil && e.opts.Paused(ps.current) {
 		return ps.stopped(metav1.ConditionUnknown, ReasonPaused, "reconciling is paused"), nil
 	}
-	program, err := e.programFor(ctx, ps.current)
-	if err == nil {
-		return ps.walk(ctx, program)
+	if noTenant != nil {
+		return ps.withheld(ReasonFailed, noTenant), nil
 	}
-	result := ps.stopped(metav1.ConditionFalse, ReasonNoGraph, err.Error())
+	switch program, err := e.programFor(ctx, ps.current); {
+	case err == nil:
+		return ps.walk(ctx, program)
+	case program != nil:
+		return ps.observeOnly(ctx, program)
+	default:
+		return ps.withheld(ReasonNoGraph, err), nil
+	}
+}
+
+// withheld is the result of a pass that the caller's own function has stopped.
+func (ps *pass) withheld(reason string, err error) *Result {
+	result := ps.stopped(metav1.ConditionFalse, reason, err.Error())
 	if unknown, ok := errors.AsType[*informer.UnknownError](err); ok && graceLeft(unknown.Health) > 0 {
 		result.Syncing = true
 		ps.wakeIn(graceLeft(unknown.Health))
 	} else {
 		ps.userCodeFailed = !errors.Is(err, errNoGraph) // SetGraph wakes it
 	}
-	return result, nil
+	return result
 }
 
-func (e *Engine) programFor(ctx context.Context, parent *unstructured.Unstructured) (*program, error) {
+// programFor returns a program beside an error only if that is [ErrNotAdmitted].
+func (e *Engine) programFor(ctx context.Context, parent *unstructured.Unstructured) (_ *program, err error) {
 	program := e.program.Load()
 	if e.opts.SelectGraph != nil {
 		ctx, cancel := context.WithTimeout(ctx, e.opts.CallTimeout)
 		defer cancel()
-		g, err := e.opts.SelectGraph(ctx, parent)
-		if err != nil {
+		var g *graph.Graph
+		if g, err = e.opts.SelectGraph(ctx, parent); err != nil && !errors.Is(err, ErrNotAdmitted) {
 			return nil, err
 		}
 		if program == nil || program.graph != g {
@@ -155,7 +174,7 @@ func (e *Engine) programFor(ctx context.Context, parent *unstructured.Unstructur
 	if program == nil {
 		return nil, errNoGraph
 	}
-	return program, nil
+	return program, err
 }
 
 // bury keeps only the fact that a parent was torn down, and soon not even that.

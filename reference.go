@@ -91,22 +91,22 @@ func (x *executor) read(ctx context.Context, q graph.Query, optional bool) (obje
 	at := kube.Address{Mapping: mapping, Namespace: ref.Namespace, Name: ref.Name}
 	if uncached {
 		objects, err = x.readServer(ctx, at, target)
-	} else if err == nil && optional && byName && len(objects) == 0 {
-		objects, err = x.confirmAbsence(ctx, at, target, ref)
+	} else if err == nil && (x.client.Tenant() != "" || optional && byName && len(objects) == 0) {
+		objects, err = x.vouch(ctx, at, target, objects)
 	}
 	return objects, ref, err
 }
 
 func (x *executor) readServer(ctx context.Context, at kube.Address, target informer.Target) (objects []*unstructured.Unstructured, err error) {
 	if at.Name == "" {
-		objects, err = x.engine.client.List(ctx, at, target.LabelSelector)
-	} else if live, getErr := x.engine.client.Get(ctx, at); getErr == nil {
+		objects, err = x.client.List(ctx, at, target.LabelSelector)
+	} else if live, getErr := x.client.Get(ctx, at); getErr == nil {
 		objects = append(objects, live)
 	} else if !fault.IsObjectMissing(getErr) {
 		err = getErr
 	}
 	if err != nil {
-		if !apierrors.IsForbidden(err) || !x.reads.isForbidden(target) {
+		if !apierrors.IsForbidden(err) || x.client.Tenant() != "" || !x.reads.isForbidden(target) {
 			x.retry(err)
 		}
 		return nil, err

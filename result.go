@@ -16,14 +16,15 @@ import (
 
 // The reasons of the Ready condition.
 const (
-	ReasonReady      = "Ready"      // every node is ready or excluded
-	ReasonWaiting    = "Waiting"    // nothing failed, and a node is not ready yet
-	ReasonFailed     = "Failed"     // a node, an output or a prune failed
-	ReasonDrifted    = "Drifted"    // with Options.ReportOnly, something would be written
-	ReasonDeleting   = "Deleting"   // the children are being torn down
-	ReasonPaused     = "Paused"     // its status is Unknown
-	ReasonNoGraph    = "NoGraph"    // there is none, or Options.SelectGraph failed
-	ReasonOtherShard = "OtherShard" // its status is Unknown, and it is never saved
+	ReasonReady       = "Ready"       // every node is ready or excluded
+	ReasonWaiting     = "Waiting"     // nothing failed, and a node is not ready yet
+	ReasonFailed      = "Failed"      // a node, an output or a prune failed
+	ReasonDrifted     = "Drifted"     // with Options.ReportOnly, something would be written
+	ReasonDeleting    = "Deleting"    // the children are being torn down
+	ReasonPaused      = "Paused"      // its status is Unknown
+	ReasonNoGraph     = "NoGraph"     // there is none, or Options.SelectGraph failed
+	ReasonNotAdmitted = "NotAdmitted" // it is only observed, and its status is that of its children
+	ReasonOtherShard  = "OtherShard"  // its status is Unknown, and it is never saved
 )
 
 // Result is the outcome of a pass. It holds no object and no Secret value.

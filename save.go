@@ -21,7 +21,7 @@ func (ps *pass) save(ctx context.Context, result *Result) {
 	_, untyped := ps.given.(*unstructured.Unstructured)
 	request := outputs.Request{
 		Client: e.client, Gate: &e.statusGate, Manager: e.opts.Name + "-outputs", Parent: ps.current, Typed: !untyped,
-		Complete: walked && !e.opts.ReportOnly, Inputs: ps.inputs.Load(), Ready: &result.Ready,
+		Complete: walked && !ps.options.DryRun, Inputs: ps.inputs.Load(), Ready: &result.Ready,
 		Refused: func(i int, err error) {
 			result.Outputs[i].State, result.Outputs[i].Value, result.Outputs[i].Err = graph.OutputFailed, nil, err
 			result.judge(result.Ready.ObservedGeneration, false)

@@ -12,6 +12,10 @@ import (
 // tearDown runs the onDelete nodes, and then removes the children.
 func (ps *pass) tearDown(ctx context.Context) (*Result, error) {
 	program, noProgram := ps.lastProgram(ctx)
+	return ps.tearDownWith(ctx, program, noProgram)
+}
+
+func (ps *pass) tearDownWith(ctx context.Context, program *program, noProgram error) (*Result, error) {
 	before, through, err := ps.farewell(ctx, program, noProgram)
 	if !through {
 		return before, err

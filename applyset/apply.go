@@ -14,7 +14,6 @@ import (
 	"github.com/bulkhead/bulkhead/applyset/internal/stored"
 	"github.com/bulkhead/bulkhead/internal/fault"
 	"github.com/bulkhead/bulkhead/internal/kube"
-	"github.com/bulkhead/bulkhead/internal/lifecycle"
 	"github.com/bulkhead/bulkhead/internal/object"
 )
 
@@ -44,10 +43,10 @@ func (p *Pass) Apply(ctx context.Context, nodeID string, children []Child) ([]*u
 	if err != nil {
 		return nil, err
 	}
-	switch n.Role {
-	case lifecycle.Patches:
+	switch {
+	case n.Patches:
 		return p.patch(ctx, n, children)
-	case lifecycle.External:
+	case n.External:
 		return p.keepThing(n, n.manner.Thing)
 	}
 	writes := make([]write, len(children))
@@ -250,7 +249,7 @@ func (p *Pass) end(n *node, writes []write, children int) ([]*unstructured.Unstr
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	n.writes, n.Progress = writes, decide.Finished
-	if n.Role != 0 {
+	if !n.MakesChildren() {
 		n.writes, n.outside = nil, writes
 	}
 	live := make([]*unstructured.Unstructured, children)
@@ -264,7 +263,7 @@ func (p *Pass) end(n *node, writes []write, children int) ([]*unstructured.Unstr
 			continue
 		}
 		failures, n.Progress = append(failures, f), min(n.Progress, decide.Named)
-		if n.Role == 0 {
+		if n.MakesChildren() {
 			n.Names = append(n.Names, f.Ref)
 		}
 		if f.Ref.Name == "" {

@@ -1,6 +1,7 @@
 package applyset
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -25,6 +26,7 @@ import (
 // and it alone knows whether the pass is a dry run.
 type executor struct {
 	applier   *Applier
+	client    *kube.Client // for all but the parent
 	set       decide.Set
 	inherited string // the labels that members take from the parent
 	dryRun    bool
@@ -53,6 +55,8 @@ func (a *Applier) newExecutor(set stored.Set, given *unstructured.Unstructured, 
 	if host, ok := opts.Cache.(lifecycle.Host); ok {
 		x.hooks = host.Hooks()
 	}
+	x.client = cmp.Or(x.hooks.Tenant, a.client)
+	x.reader.client = x.client
 	if opts.NoCache {
 		x.reader.cache = nil
 	} else if opts.Cache == nil {
@@ -89,7 +93,7 @@ func (x *executor) think(ctx context.Context, v *view, t decide.Task) (decide.Ta
 	t.Thorough = x.dryRun
 	t, step := decide.Next(x.facts(), t, time.Now())
 	for step.Op == decide.Describe {
-		t, step = x.advance(ctx, x.applier.client, v, t, step)
+		t, step = x.advance(ctx, x.client, v, t, step)
 	}
 	x.memory.keep(t.Key(), t.Memo)
 	return t, step
@@ -127,7 +131,7 @@ func (x *executor) do(ctx context.Context, client *kube.Client, v *view, t decid
 	case step.Op == decide.Get:
 		answer.Object, answer.Err = get(ctx, client, at)
 	case step.Op == decide.Inspect:
-		answer.Contents, answer.Err = x.contentsOf(ctx, client, t.Live)
+		answer.Contents, answer.Err = x.contentsOf(ctx, client.AsItself(), t.Live) // what a tenant cannot see would go too
 	case x.dryRun:
 		answer = x.predict(ctx, at, t, step)
 	default:

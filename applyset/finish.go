@@ -63,7 +63,7 @@ func (p *Pass) startAgain(first *Result) {
 	p.earlier, p.claims, p.contested, p.unrecorded = *first, map[object.Ref]*node{}, nil, false
 	p.read = nil
 	for _, n := range p.nodes {
-		*n = node{Node: decide.Node{ID: n.ID, Kinds: n.Kinds, DependsOn: n.DependsOn, Role: n.Role}, order: n.order}
+		*n = node{Node: decide.Node{ID: n.ID, Kinds: n.Kinds, DependsOn: n.DependsOn, Patches: n.Patches, External: n.External}, order: n.order}
 	}
 }
 

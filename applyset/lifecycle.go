@@ -110,7 +110,7 @@ func (h hosted) Live(ctx context.Context, kind schema.GroupVersionKind, namespac
 	v := h.reader.viewOf(ctx, mapping, ref.Namespace)
 	live, confirmed, err := h.reader.find(ctx, v, name)
 	if err == nil && live == nil && !confirmed { // no cache can show that there is none
-		live, err = get(ctx, h.applier.client, v.address(name))
+		live, err = get(ctx, h.client, v.address(name))
 		h.note(v, decide.Task{Ref: ref}, decide.Step{Op: decide.Get}, decide.Answer{Object: live, Err: err})
 	}
 	if err != nil {
@@ -136,6 +136,6 @@ func (h hosted) IsClosing(ctx context.Context, kind schema.GroupVersionKind) boo
 		return false
 	}
 	probe := map[string]any{"apiVersion": kind.GroupVersion().String(), "kind": kind.Kind, "metadata": map[string]any{"name": home.Name}}
-	_, err = h.applier.client.Create(ctx, kube.Address{Mapping: mapping, Namespace: home.Namespace}, h.set.Manager, probe, true)
+	_, err = h.client.Create(ctx, kube.Address{Mapping: mapping, Namespace: home.Namespace}, h.set.Manager, probe, true)
 	return fault.IsClosing(err)
 }

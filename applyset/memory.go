@@ -29,7 +29,9 @@ type memory struct {
 	flights map[object.Ref]*flight
 	// targets are the server's last word about patched objects, by debt, until the cache has shown it.
 	targets map[object.Ref]*object.Packed
-	nodes   map[string]*lifecycle.Memo
+	// shown has the tenant and the version that the server last gave a member to.
+	shown map[object.Ref]string
+	nodes map[string]*lifecycle.Memo
 }
 
 // notes are the facts about a whole set.
@@ -72,7 +74,7 @@ func (m *memory) clone() *memory {
 	for s, sightings := range m.unshown {
 		c.unshown[s] = maps.Clone(sightings)
 	}
-	c.targets = maps.Clone(m.targets)
+	c.targets, c.shown = maps.Clone(m.targets), maps.Clone(m.shown)
 	return c
 }
 
@@ -202,6 +204,7 @@ func (m *memory) keepOnly(matters func(object.Ref) bool) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	maps.DeleteFunc(m.memos, func(ref object.Ref, _ decide.Memo) bool { return !matters(ref) && m.flights[ref] == nil })
+	maps.DeleteFunc(m.shown, func(ref object.Ref, _ string) bool { return !matters(ref) })
 	maps.DeleteFunc(m.targets, func(ref object.Ref, _ *object.Packed) bool { return !matters(ref) })
 	maps.DeleteFunc(m.unshown, func(s object.Scope, sightings map[string]sighting) bool {
 		_, needed := m.scopes[s]

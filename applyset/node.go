@@ -83,7 +83,8 @@ type node struct {
 func (p *Pass) addNodes(nodes []Node) error {
 	p.byID = make(map[string]*node, len(nodes))
 	for _, given := range nodes {
-		n := &node{Node: decide.Node{ID: given.ID, Kinds: given.Kinds, DependsOn: given.DependsOn, Role: p.hooks.Roles[given.ID]}}
+		n := &node{Node: decide.Node{ID: given.ID, Kinds: given.Kinds, DependsOn: given.DependsOn}}
+		n.Patches, n.External = p.hooks.Roles[n.ID] == lifecycle.Patches, p.hooks.Roles[n.ID] == lifecycle.External
 		if n.ID == "" || p.byID[n.ID] != nil {
 			return fmt.Errorf("node %q: each node needs an ID of its own", n.ID)
 		}

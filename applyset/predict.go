@@ -21,7 +21,7 @@ func (x *executor) predict(ctx context.Context, at kube.Address, t decide.Task, 
 	var content map[string]any
 	switch step.Op {
 	case decide.Create, decide.Post:
-		taken, err := get(ctx, x.applier.client, at)
+		taken, err := get(ctx, x.client, at)
 		if taken != nil && !x.wasRemoved(taken) {
 			err = apierrors.NewAlreadyExists(at.Mapping.Resource.GroupResource(), at.Name)
 		}

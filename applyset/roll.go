@@ -100,7 +100,7 @@ func (r *roll) lookAgain(ctx context.Context, w *write) (err error) {
 	}
 	var live *unstructured.Unstructured
 	if w.task.Debt != nil {
-		live, err = get(ctx, r.applier.client, w.view.address(w.task.Ref.Name))
+		live, err = get(ctx, r.client, w.view.address(w.task.Ref.Name))
 	} else {
 		live, _, err = r.reader.find(ctx, w.view, w.task.Ref.Name)
 	}
@@ -155,7 +155,7 @@ func (r *roll) holdBack() {
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.node.Rolls = r.node.Role == 0 // a patch that waits is among the wanted
+	r.node.Rolls = !r.node.Patches // a patch that waits is among the wanted
 	for i, m := range r.unwanted {
 		if r.goes[len(r.writes)+i] {
 			r.node.Leaving = append(r.node.Leaving, m.Ref)

@@ -23,6 +23,9 @@ import (
 // seen being deleted with the orphan policy.
 func (a *Applier) Teardown(ctx context.Context, parent runtime.Object, opts PassOptions) (*Result, error) {
 	p, err := a.open(parent, opts)
+	if p != nil {
+		p.reader.namesOnly = true
+	}
 	if p != nil && p.isLetGo() {
 		return p.leave(ctx), nil
 	}

@@ -20,7 +20,7 @@ func (x *executor) act(ctx context.Context, v *view, t decide.Task, step decide.
 		return t
 	}
 	if x.dryRun {
-		t = x.drive(ctx, x.applier.client, v, t, step)
+		t = x.drive(ctx, x.client, v, t, step)
 		if f := t.Verdict.Failure; f != nil && f.Until == decide.UntilInvited {
 			f.Until = decide.UntilBackoff // it has stood in no line
 		}
@@ -33,12 +33,12 @@ func (x *executor) act(ctx context.Context, v *view, t decide.Task, step decide.
 	}
 	b, usualPatience := x.applier.takeOff()
 	if b == nil {
-		return endTurn(ctx, turn, ticket, x.drive(ctx, x.applier.client, v, t, step))
+		return endTurn(ctx, turn, ticket, x.drive(ctx, x.client, v, t, step))
 	}
 
 	stalled, ended := make(chan struct{}), make(chan decide.Task, 1)
 	stall := sync.OnceFunc(func() { close(stalled) })
-	client := x.applier.client.OnSend(func() func() bool { return time.AfterFunc(turn.Patience(usualPatience), stall).Stop })
+	client := x.client.OnSend(func() func() bool { return time.AfterFunc(turn.Patience(usualPatience), stall).Stop })
 	life, cancel := context.WithCancel(context.WithoutCancel(ctx))
 	f := &flight{ref: t.Ref, node: t.Memo.Node, last: turn.LastFailure()}
 	go func() {

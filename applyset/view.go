@@ -17,7 +17,6 @@ import (
 	"github.com/bulkhead/bulkhead/internal/fault"
 	"github.com/bulkhead/bulkhead/internal/gate"
 	"github.com/bulkhead/bulkhead/internal/kube"
-	"github.com/bulkhead/bulkhead/internal/marks"
 	"github.com/bulkhead/bulkhead/internal/object"
 )
 
@@ -52,12 +51,15 @@ func scopeIn(mapping *meta.RESTMapping, namespace string) object.Scope {
 // A reader reads each scope once in a pass, in each version that is asked for.
 type reader struct {
 	applier *Applier
+	client  *kube.Client
 	memory  *memory
 	gate    *gate.Gate
 	set     stored.Set
 	cache   Cache // nil if there is none to use
 	// fresh says that the cache may lack members, so it only tells which kinds are broken.
 	fresh bool
+	// namesOnly says that no member's content will reach a node.
+	namesOnly bool
 
 	mu    sync.Mutex
 	views map[object.Scope][]*view
@@ -133,7 +135,7 @@ func (r *reader) load(ctx context.Context, v *view, fresh bool) {
 		err := r.readCache(ctx, v)
 		switch {
 		case errors.Is(err, ErrNotCached):
-			v.unwatched = true
+			v.unwatched = r.client.Tenant() == "" // the watch does not share a tenant's refusals
 			return r.readServer(ctx, v)
 		case err != nil:
 			return &decide.Failure{Reason: decide.Unavailable, Until: decide.UntilWatched, Err: err}
@@ -141,7 +143,7 @@ func (r *reader) load(ctx context.Context, v *view, fresh bool) {
 			clear(v.objects)
 			return r.inTurn(v.scope, func() error { return r.readServer(ctx, v) })
 		}
-		return nil
+		return r.vouch(ctx, v)
 	})
 	if err != nil {
 		v.err = v.failure(v.scope.Ref(""), err)
@@ -171,7 +173,7 @@ func (r *reader) readCache(ctx context.Context, v *view) error {
 
 func (r *reader) readServer(ctx context.Context, v *view) error {
 	v.live = true
-	objects, err := r.applier.client.List(ctx, v.address(""), marks.PartOf+"="+r.set.ID)
+	objects, err := r.list(ctx, v)
 	if fault.IsTypeMissing(err) {
 		r.applier.opts.Mapper.Forget(v.scope.Kind)
 	}
@@ -219,7 +221,7 @@ func (r *reader) deferredList(s object.Scope) *decide.Failure {
 // find returns the object if the view has it. Nil is only a good guess, unless confirmed.
 func (r *reader) find(ctx context.Context, v *view, name string) (live *unstructured.Unstructured, confirmed bool, err error) {
 	if v.err != nil && v.live && apierrors.IsForbidden(v.err) {
-		live, err = get(ctx, r.applier.client, v.address(name))
+		live, err = get(ctx, r.client, v.address(name))
 		if err != nil {
 			return nil, false, v.failure(v.scope.Ref(name), err)
 		}
@@ -258,6 +260,7 @@ func (r *reader) saw(v *view, live *unstructured.Unstructured, gone bool) {
 	name := live.GetName()
 	if r.cache != nil {
 		r.memory.saw(v.scope.Ref(name), live, gone)
+		r.memory.show(r.client.Tenant(), v.scope.Ref(name), live)
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()

@@ -30,6 +30,7 @@ type ExternalFuncs[P, In, Out any] struct {
 	// parent and so must hold nothing secret. It may return an error from [Wait].
 	Ensure func(ctx context.Context, name string, input In) (Out, error)
 	// Delete returns nil once the thing is gone. It is not needed with the policy Keep.
+	// The name comes from the parent's ledger, which whoever may edit the parent can edit: check that it is the parent's.
 	Delete func(ctx context.Context, parent *P, name string) error
 	// Interval has Ensure called that often though the input is the same. Zero is never.
 	Interval time.Duration

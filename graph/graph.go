@@ -25,6 +25,7 @@ type Graph struct {
 	outputs    []*output
 	conditions []condition
 	warnings   Problems
+	revision   string
 
 	parent                schema.GroupVersionKind
 	parentNumbers         *schemas.Schema
@@ -138,6 +139,17 @@ func (g *Graph) Outputs() []OutputInfo {
 	}
 	return infos
 }
+
+// WithRevision returns the graph under a name, such as a version or a digest of its source. A parent then
+// records the revision that it runs, so that a new one can be rolled out in waves. Empty is none.
+func (g *Graph) WithRevision(revision string) *Graph {
+	named := *g
+	named.revision = revision
+	return &named
+}
+
+// Revision returns that of [Graph.WithRevision].
+func (g *Graph) Revision() string { return g.revision }
 
 // Warnings are what compiles, and is probably not meant.
 func (g *Graph) Warnings() []Problem { return slices.Clone(g.warnings) }

@@ -76,6 +76,9 @@ func compile(ctx context.Context, doc manifest.Document, source schemas.Source) 
 	if doc.Object.GetName() == "" && doc.Object.GetGenerateName() == "" {
 		return nil, errors.New("metadata.name is missing")
 	}
+	if _, err := definition.ScheduleOf(doc.Object); err != nil {
+		return nil, err
+	}
 	spec, err := definition.SpecOf(doc.Object)
 	if err != nil {
 		return nil, err

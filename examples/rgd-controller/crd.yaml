@@ -84,6 +84,20 @@ spec:
                   properties:
                     id: {type: string}
                     dependencies: {type: array, items: {type: object, properties: {id: {type: string}}}}
+              rollouts:
+                type: array
+                description: How far each shard has rolled the graph out, if the definition has waves.
+                items:
+                  type: object
+                  properties:
+                    shard: {type: string}
+                    revision: {type: string}
+                    state: {type: string, description: "Waiting, Soaking, Stopped or Done."}
+                    instances: {type: integer}
+                    admitted: {type: integer}
+                    ran: {type: integer}
+                    instance: {type: string, description: The one that it waits for or that stopped it.}
+                    message: {type: string}
               conditions:
                 type: array
                 items:

@@ -2,6 +2,7 @@
 //
 //	rgd-controller [flags]
 //	rgd-controller check FILE...
+//	rgd-controller preview [flags] FILE...
 package main
 
 import (
@@ -15,6 +16,7 @@ import (
 	"time"
 
 	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/client-go/rest"
 
 	"github.com/bulkhead/bulkhead/examples/internal/operate"
@@ -40,22 +42,29 @@ func run() error {
 	flag.StringVar(&opts.Shard, "shard", "", "serve only the instances that match this label `selector`")
 	flag.IntVar(&opts.Workers, "workers", 16, "instances of one definition that are reconciled at once")
 	flag.BoolVar(&opts.Confine, "confine", false, "keep the children and references of a namespaced instance in its namespace")
+	flag.StringVar(&opts.ServiceAccount, "service-account", "", "write children and read references as the account of this `name` in each instance's namespace")
 	takeOver := flag.String("take-over", "", "\"preview\" prints what a take-over from kro would do and exits; \"kro\" takes over")
 	elect := flag.Bool("leader-elect", false, "work only while holding a Lease; each shard has its own")
 	flag.StringVar(&lease.namespace, "lease-namespace", "", "`namespace` of the Lease (default: the kubeconfig context's, or the Pod's)")
 	flag.DurationVar(&lease.duration, "lease-duration", 15*time.Second, "how long a leader that died keeps the Lease")
 	flag.Usage = func() {
-		fmt.Fprint(flag.CommandLine.Output(), "Usage:\n  rgd-controller [flags]\tserve ResourceGraphDefinitions\n  rgd-controller check FILE...\tvalidate them offline\n\nFlags:\n")
+		fmt.Fprint(flag.CommandLine.Output(), "Usage:\n  rgd-controller [flags]\tserve ResourceGraphDefinitions\n  rgd-controller check FILE...\tvalidate them offline\n  rgd-controller preview FILE...\tshow what they would do to the instances\n\nFlags:\n")
 		flag.PrintDefaults()
 	}
 	flag.Parse()
+	previews := flag.Arg(0) == "preview"
+	if previews {
+		_ = flag.CommandLine.Parse(flag.Args()[1:]) // it exits on an error
+	}
 
 	shard, err := labels.Parse(opts.Shard)
 	switch {
-	case flag.Arg(0) == "check":
+	case flag.Arg(0) == "check" && !previews:
 		return check(context.Background(), flag.Args()[1:], os.Stdin, os.Stdout)
-	case flag.NArg() > 0:
-		return fmt.Errorf("unknown command %q: the only one is check", flag.Arg(0))
+	case flag.NArg() > 0 && !previews:
+		return fmt.Errorf("unknown command %q: expected check or preview", flag.Arg(0))
+	case opts.ServiceAccount != "" && len(validation.IsDNS1123Subdomain(opts.ServiceAccount)) > 0:
+		return errors.New("-service-account: expected the name of a ServiceAccount, without its namespace")
 	case err != nil:
 		return fmt.Errorf("-shard: %w", err)
 	case *takeOver != "" && *takeOver != "preview" && *takeOver != "kro":
@@ -76,7 +85,9 @@ func run() error {
 		work = takeover.Run
 	}
 	return common.Run(func(ctx context.Context, config *rest.Config) (err error) {
-		if *takeOver == "preview" {
+		if previews {
+			return previewer{config, opts, os.Stdout, os.Stderr}.preview(ctx, flag.Args(), os.Stdin)
+		} else if *takeOver == "preview" {
 			return takeover.Preview(ctx, config, opts, os.Stdout)
 		}
 		if err := operate.InstallCRDs(ctx, config, ownCRD); err != nil {

@@ -41,6 +41,7 @@ type Client struct {
 	read, write time.Duration
 	onSend      func() (done func() bool)
 	onWarning   func(text string)
+	tenant      *tenant
 }
 
 // New returns a client. A timeout of zero stands for the defaults.
@@ -207,6 +208,10 @@ func (c *Client) Delete(ctx context.Context, at Address, read *unstructured.Unst
 
 // send starts a request's deadline only once the rate limit has let it go.
 func send[T any](ctx context.Context, c *Client, timeout time.Duration, request func(context.Context) (*T, error)) (*T, error) {
+	if c.tenant != nil && c.tenant.unknown != nil {
+		return nil, c.tenant.unknown
+	}
+	ctx = context.WithValue(ctx, impersonating{}, c.tenant)
 	if c.limiter != nil {
 		if err := c.limiter.Wait(ctx); err != nil {
 			return nil, err

@@ -28,7 +28,7 @@ func NewREST(cfg *rest.Config) (rest.Interface, error) {
 		return nil, err
 	}
 	retrying := *httpClient // it may be http.DefaultClient
-	retrying.Transport = secondChance{httpClient.Transport}
+	retrying.Transport = impersonating{secondChance{httpClient.Transport}}
 	client, err := rest.UnversionedRESTClientForConfigAndClient(cfg, &retrying)
 	return once{client}, err
 }

@@ -28,7 +28,17 @@ var ErrFull = errors.New("the ledger is full")
 type Ledger struct {
 	Nodes map[string]Entry `json:"nodes,omitempty"`
 	// Farewell says that the onDelete nodes are through, so that the teardown may begin.
-	Farewell bool `json:"farewell,omitempty"`
+	Farewell  bool      `json:"farewell,omitempty"`
+	Revisions Revisions `json:"revisions,omitzero"`
+}
+
+// Revisions is as package bulkhead exports it.
+type Revisions struct {
+	Admitted string `json:"admitted,omitempty"`
+	Ran      string `json:"ran,omitempty"`
+	Previous string `json:"previous,omitempty"`
+	WasReady bool   `json:"wasReady,omitempty"`
+	Born     bool   `json:"born,omitempty"`
 }
 
 // An Entry is what one node has to remember.

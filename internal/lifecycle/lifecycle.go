@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"github.com/bulkhead/bulkhead/internal/kube"
 	"github.com/bulkhead/bulkhead/internal/ledger"
 )
 
@@ -26,6 +27,9 @@ type Hooks struct {
 	Read func(ctx context.Context, kind schema.GroupVersionKind, namespace, name string) (*unstructured.Unstructured, error)
 	// Dispose deletes a thing outside the cluster. It is nil if there is no graph.
 	Dispose func(ctx context.Context, node, name string) error
+
+	// Tenant is the client for all but the parent, if that is not the applier's own.
+	Tenant *kube.Client
 
 	// Set is filled in by the pass.
 	Set Set

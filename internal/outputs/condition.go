@@ -39,6 +39,16 @@ func HasCondition(parent *unstructured.Unstructured, c metav1.Condition) bool {
 	return hasVerdict(parent, c) && conditionOf(parent, c.Type)["message"] == c.Message
 }
 
+// Condition returns the status, reason and generation of one of a parent's conditions. They are empty if it has none.
+func Condition(parent *unstructured.Unstructured, conditionType string) (c metav1.Condition) {
+	fields := conditionOf(parent, conditionType)
+	status, _ := fields["status"].(string)
+	c.Status = metav1.ConditionStatus(status)
+	c.Reason, _ = fields["reason"].(string)
+	c.ObservedGeneration, _ = fields["observedGeneration"].(int64)
+	return c
+}
+
 func hasVerdict(parent *unstructured.Unstructured, c metav1.Condition) bool {
 	fields := conditionOf(parent, c.Type)
 	return fields["status"] == string(c.Status) && fields["reason"] == c.Reason

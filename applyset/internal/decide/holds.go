@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"slices"
 
-	"github.com/bulkhead/bulkhead/internal/lifecycle"
 	"github.com/bulkhead/bulkhead/internal/object"
 )
 
@@ -39,7 +38,7 @@ func (r *round) wishes() func(Member) Hold {
 			return Hold{Why: KindWanted, Node: unrendered[i].ID, By: m.Ref}
 		}
 		own, inGraph := byID[m.Node]
-		if i := slices.IndexFunc(unrendered, func(n Node) bool { return n.Role == lifecycle.Patches }); i >= 0 && !inGraph && m.Debt != nil && !m.Debt.IsExternal() {
+		if i := slices.IndexFunc(unrendered, func(n Node) bool { return n.Patches }); i >= 0 && !inGraph && m.Debt != nil && !m.Debt.IsExternal() {
 			return Hold{Why: NameWanted, Node: unrendered[i].ID} // which may be its node under a new id
 		}
 		if own.Rolls && !slices.Contains(own.Leaving, m.Ref) {

@@ -9,7 +9,6 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/bulkhead/bulkhead/applyset/internal/stored"
-	"github.com/bulkhead/bulkhead/internal/lifecycle"
 	"github.com/bulkhead/bulkhead/internal/marks"
 	"github.com/bulkhead/bulkhead/internal/object"
 	"github.com/bulkhead/bulkhead/internal/retry"
@@ -71,16 +70,19 @@ type Node struct {
 	Progress  Progress
 	// Names are as it renders them, so a namespace may be missing or stray.
 	Names []object.Ref
-	// Role is zero for a node that makes children.
-	Role lifecycle.Role
+	// Patches and External are for the nodes that make no children.
+	Patches, External bool
 	// Rolls says that of its unwanted members only those in Leaving may go now.
 	Rolls   bool
 	Leaving []object.Ref
 }
 
+// MakesChildren reports whether the node's objects are members.
+func (n Node) MakesChildren() bool { return !n.Patches && !n.External }
+
 // CanMake reports whether the node could make an object of a kind.
 func (n Node) CanMake(kind schema.GroupKind) bool {
-	makesAny := len(n.Kinds) == 0 && n.Role == 0 && !IsDebt(object.Ref{Group: kind.Group, Kind: kind.Kind})
+	makesAny := len(n.Kinds) == 0 && n.MakesChildren() && !IsDebt(object.Ref{Group: kind.Group, Kind: kind.Kind})
 	return makesAny || slices.ContainsFunc(n.Kinds, func(k schema.GroupVersionKind) bool { return k.GroupKind() == kind })
 }
 

@@ -115,7 +115,7 @@ const (
 // Next returns the next step for a task.
 func Next(set *Set, t Task, now time.Time) (Task, Step) {
 	step := t.next(set, now)
-	if w := t.Want; w != nil && (w.run != "" || w.derived) && step.Needs() != (Needs{}) {
+	if w := t.Want; w != nil && (w.run != "" || w.derived || w.rolls) && step.Needs() != (Needs{}) {
 		step.Irrevocable = true
 	}
 	return t, step

@@ -56,15 +56,15 @@ type Want struct {
 	// Leaves says that a patch is to come off.
 	Leaves bool
 
-	run            string
-	ended, derived bool
-	fingerprint    string
-	policy         Policy
-	body           map[string]any // as it is created
-	steady         map[string]any // without the ignored paths
-	ignored        []fieldpath.Path
-	secretPaths    []string
-	tag            string
+	run                   string
+	ended, derived, rolls bool
+	fingerprint           string
+	policy                Policy
+	body                  map[string]any // as it is created
+	steady                map[string]any // without the ignored paths
+	ignored               []fieldpath.Path
+	secretPaths           []string
+	tag                   string
 	// digest is of all of it, secrets too, and never leaves the process.
 	digest string
 }
@@ -73,7 +73,7 @@ type Want struct {
 func NewWrite(set *Set, child Child, live *unstructured.Unstructured, confirmed bool) Task {
 	t := Task{Ref: child.Ref, Live: live, first: live, confirmed: confirmed}
 	t.Want = &Want{Order: child.Order, policy: child.Policy, secretPaths: child.SecretPaths, body: child.Content,
-		run: child.Run, ended: child.Ended, derived: child.Derived}
+		run: child.Run, ended: child.Ended, derived: child.Derived, rolls: child.Place > 0}
 	t.Want.policy.CreateOnly = child.Policy.CreateOnly || child.Run != ""
 	if err := t.Want.build(set, child); err != nil {
 		t.fail(Mistaken(child.Ref, err))

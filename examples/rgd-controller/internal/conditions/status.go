@@ -30,7 +30,7 @@ func builtins(verdict metav1.Condition) []metav1.Condition {
 		resources.Status, resources.Reason = metav1.ConditionTrue, "AllResourcesReady"
 	case bulkhead.ReasonDeleting:
 		resources.Status, resources.Reason = metav1.ConditionUnknown, "UnderDeletion"
-	case bulkhead.ReasonPaused:
+	case bulkhead.ReasonPaused, bulkhead.ReasonNotAdmitted:
 		resources.Reason = "ReconciliationSuspended"
 	case bulkhead.ReasonNoGraph:
 		resolved.Status, resolved.Reason, resolved.Message = metav1.ConditionFalse, "ResolutionFailed", verdict.Message

@@ -10,6 +10,7 @@ import (
 	"maps"
 	"reflect"
 	"strings"
+	"time"
 
 	apiext "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -40,6 +41,10 @@ type Record struct {
 	Spec *definition.Spec `json:"spec,omitempty"`
 	// Warnings are those of the change that led here.
 	Warnings []string `json:"warnings,omitempty"`
+	// Waves and Soak are the definition's schedule. Earlier is only kept with waves.
+	Waves   string        `json:"waves,omitempty"`
+	Soak    time.Duration `json:"soak,omitempty"`
+	Earlier []Earlier     `json:"earlier,omitempty"`
 }
 
 // Holder returns the name of the definition that a CRD, which may be nil, comes from.
@@ -86,7 +91,10 @@ func (r Record) pack() (string, error) {
 		return "", err
 	}
 	text := base64.StdEncoding.EncodeToString(packed.Bytes())
-	if len(text) > maxPackedBytes && r.Spec != nil {
+	if len(text) > maxPackedBytes && len(r.Earlier) > 0 {
+		r.Earlier = r.Earlier[:len(r.Earlier)-1]
+		return r.pack()
+	} else if len(text) > maxPackedBytes && r.Spec != nil {
 		r.Spec = nil
 		return r.pack()
 	}
@@ -106,7 +114,11 @@ func Next(live, wanted *apiext.CustomResourceDefinition, record Record) (*apiext
 		stale = earlier.Spec.Schema.Metadata
 	}
 	packed := next.Annotations[recordAnnotation]
-	if earlier.UID != record.UID || earlier.Generation != record.Generation || live == nil {
+	if record.Waves != "" && live != nil {
+		record.Earlier = earlier.history()
+		keepStatus(next, live)
+	}
+	if earlier.UID != record.UID || earlier.Generation != record.Generation || earlier.Waves != record.Waves || earlier.Soak != record.Soak || live == nil {
 		var err error
 		if packed, err = record.pack(); err != nil {
 			return nil, err

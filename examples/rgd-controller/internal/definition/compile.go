@@ -64,6 +64,9 @@ func Compile(ctx context.Context, spec Spec, source schemas.Source) (*Compiled, 
 		return nil, asked.Lookups, err
 	}
 	c.CRD.Spec.Versions[0].Schema.OpenAPIV3Schema.Properties["status"] = statusSchema(c.Graph.Outputs())
+	for _, warning := range c.Graph.Warnings() {
+		c.Warnings = append(c.Warnings, warning.String())
+	}
 	c.Warnings = append(c.Warnings, asked.Unchecked...)
 	return c, asked.Lookups, nil
 }

@@ -28,26 +28,19 @@ func IsAccepted(instance *unstructured.Unstructured) bool {
 	return instance.GetAnnotations()[acceptAnnotation] == "accept"
 }
 
-type plannedGraph struct{}
-
-// Admit is for [bulkhead.Options.SelectGraph]. It withholds the graph from an
-// instance of kro's whose first pass would disturb what is running.
-func Admit(ctx context.Context, engine *bulkhead.Engine, d definition.Compiled, instance *unstructured.Unstructured) (*graph.Graph, error) {
-	if planned, isPlan := ctx.Value(plannedGraph{}).(*graph.Graph); isPlan { // the plan below asks for its graph too
-		return planned, nil
-	}
-	g := d.Graph
+// Check is for [bulkhead.Options.SelectGraph]. It refuses an instance of kro's whose first pass would disturb what is running.
+func Check(ctx context.Context, engine *bulkhead.Engine, g *graph.Graph, spec definition.Spec, instance *unstructured.Unstructured) error {
 	if g == nil || !Has(instance) || IsAccepted(instance) || instance.GetDeletionTimestamp() != nil {
-		return g, nil
+		return nil
 	}
-	plan, err := engine.Plan(context.WithValue(ctx, plannedGraph{}, g), instance)
+	plan, err := engine.PlanWith(ctx, instance, g)
 	if err != nil {
-		return nil, fmt.Errorf("not taken over from kro: %w", err)
+		return fmt.Errorf("not taken over from kro: %w", err)
 	}
-	if objections := append(Objections(plan), Unforeseeable(d.Spec)...); len(objections) > 0 {
-		return nil, fmt.Errorf("not taken over from kro without the annotation %s: %s", Acceptance, strings.Join(objections, "; "))
+	if objections := append(Objections(plan), Unforeseeable(spec)...); len(objections) > 0 {
+		return fmt.Errorf("not taken over from kro without the annotation %s: %s", Acceptance, strings.Join(objections, "; "))
 	}
-	return g, nil
+	return nil
 }
 
 // Objections lists what a plan would delete or change, and what keeps it from telling.

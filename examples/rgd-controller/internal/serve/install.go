@@ -37,7 +37,12 @@ type refusal struct {
 // install makes the CRD match a valid definition. It returns the CRD as it now is, also beside an error.
 func (k *kind) install(ctx context.Context, d *unstructured.Unstructured, live *apiext.CustomResourceDefinition) (*apiext.CustomResourceDefinition, error) {
 	c, earlier := k.claims[d.GetUID()], crd.RecordOf(live)
-	record := crd.Record{Name: d.GetName(), UID: d.GetUID(), Generation: d.GetGeneration(), Spec: &c.compiled.Spec}
+	schedule, err := definition.ScheduleOf(d)
+	if err != nil {
+		return live, err
+	}
+	wanted := c.compiled.CRD
+	record := crd.Record{Name: d.GetName(), UID: d.GetUID(), Generation: d.GetGeneration(), Spec: &c.compiled.Spec, Waves: schedule.Waves, Soak: schedule.Soak}
 	if live != nil {
 		switch same := earlier.UID == record.UID; {
 		case same && earlier.Generation > record.Generation: // another shard was quicker
@@ -45,15 +50,15 @@ func (k *kind) install(ctx context.Context, d *unstructured.Unstructured, live *
 		case live.DeletionTimestamp != nil:
 			return live, fmt.Errorf("the CRD %s is being deleted", k.name)
 		case same && earlier.Generation == record.Generation && len(c.lookups.Unchecked) > 0:
-			return live, nil // its status may have been typed with schemas that are out of reach now
+			wanted = live // its status may have been typed with schemas that are out of reach now
 		}
-		changes := crd.Compare(live, c.compiled.CRD)
+		changes := crd.Compare(live, wanted)
 		if len(changes.Losses) > 0 && !AllowsLoss(d) {
 			return live, fmt.Errorf("this breaking change would lose stored data: %s (the annotation %s=true allows it)", strings.Join(changes.Losses, ", "), allowLossAnnotation)
 		}
 		record.Warnings = append(changes.Losses, changes.Tightenings...)
 	}
-	next, err := crd.Next(live, c.compiled.CRD, record)
+	next, err := crd.Next(live, wanted, record)
 	if next == nil {
 		return live, err
 	}

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -13,12 +14,15 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/rest"
 
 	"github.com/bulkhead/bulkhead"
 	"github.com/bulkhead/bulkhead/examples/rgd-controller/internal/crd"
 	"github.com/bulkhead/bulkhead/examples/rgd-controller/internal/definition"
 	"github.com/bulkhead/bulkhead/examples/rgd-controller/internal/kro"
+	"github.com/bulkhead/bulkhead/graph"
 	"github.com/bulkhead/bulkhead/informer"
+	"github.com/bulkhead/bulkhead/rollout"
 )
 
 // reloadTime is how long the server is given to take up a changed CRD.
@@ -31,6 +35,8 @@ type instances struct {
 	defaults map[string]string
 	takeOver bool
 	engine   *bulkhead.Engine
+	rollout  *rollout.Rollout
+	accounts *informer.Lease // nil without -service-account
 	stop     func()
 	program  atomic.Pointer[program]
 	health   atomic.Pointer[informer.Health]
@@ -40,6 +46,13 @@ type instances struct {
 type program struct {
 	definition.Compiled
 	whyNoGraph string
+	// last is the graph of a definition that was deleted.
+	last *graph.Graph
+
+	// These are set only with waves.
+	schedule rollout.Schedule
+	revision string
+	earlier  map[string]*definition.Compiled
 }
 
 // serve runs the controller of a CRD that is established. It starts only once its
@@ -61,30 +74,40 @@ func (k *kind) serve(ctx context.Context, live *apiext.CustomResourceDefinition,
 	if live == nil || k.instances == nil && conditionOf(live, apiext.Established).Status != apiext.ConditionTrue {
 		return nil
 	}
-	next := k.programFor(ctx, crd.RecordOf(live), accepted, held)
+	record := crd.RecordOf(live)
+	next := k.programFor(ctx, record, accepted, held)
+	k.stage(ctx, next, record)
 	if k.instances == nil {
 		return k.startInstances(ctx, live, next)
 	}
-	if last := k.instances.program.Swap(next); last.Graph != next.Graph || last.whyNoGraph != next.whyNoGraph {
-		k.instances.engine.SetGraph(next.Graph)
+	if k.instances.program.Swap(next).isLike(next) {
+		return nil
 	}
-	return nil
+	if next.Graph == nil || next.revision != "" { // else the new graph wakes them
+		defer k.instances.engine.WakeAll()
+	}
+	return k.instances.rollout.Roll(next.target(), next.schedule)
 }
 
 func (k *kind) programFor(ctx context.Context, record crd.Record, accepted *definition.Compiled, held bool) *program {
-	switch {
-	case accepted != nil:
+	if accepted != nil {
 		k.fallback = build{}
 		return &program{Compiled: *accepted}
-	case !held:
-		return &program{whyNoGraph: fmt.Sprintf("the definition %s was deleted: the children stay as they are until this instance is deleted", record.Name)}
-	case record.Spec != nil:
-		if lastGood, err := k.compile(ctx, &k.fallback, record.UID, record.Generation, func() (definition.Spec, error) { return *record.Spec, nil }); err == nil {
-			return &program{Compiled: *lastGood}
+	}
+	lastGood := &definition.Compiled{}
+	if k.instances != nil {
+		lastGood = &k.instances.program.Load().Compiled
+	}
+	if record.Spec != nil {
+		if compiled, err := k.compile(ctx, &k.fallback, record.UID, record.Generation, func() (definition.Spec, error) { return *record.Spec, nil }); err == nil {
+			lastGood = compiled
 		}
 	}
-	if k.instances != nil && k.instances.program.Load().Graph != nil {
-		return k.instances.program.Load()
+	switch {
+	case !held:
+		return &program{last: lastGood.Graph, whyNoGraph: fmt.Sprintf("the definition %s was deleted: the children stay as they are until this instance is deleted", record.Name)}
+	case lastGood.Graph != nil:
+		return &program{Compiled: *lastGood}
 	}
 	return &program{whyNoGraph: fmt.Sprintf("the definition %s is not accepted: see its status", record.Name)}
 }
@@ -94,6 +117,9 @@ func (o Options) ForEngine(live *apiext.CustomResourceDefinition) bulkhead.Optio
 	opts := bulkhead.Options{Name: Name, Shard: o.Shard, AllowEmpty: true, Paused: isSuspended}
 	if o.Confine && live.Spec.Scope == apiext.NamespaceScoped {
 		opts.Confine = bulkhead.ToParentNamespace
+	}
+	if o.ServiceAccount != "" {
+		opts.Impersonate = o.tenant
 	}
 	if o.TakeOver {
 		opts.Predecessor = kro.Predecessor()
@@ -108,10 +134,21 @@ func (k *kind) startInstances(ctx context.Context, live *apiext.CustomResourceDe
 	opts := k.ForEngine(live)
 	opts.Registry, opts.SaveOutputs, opts.EditStatus = k.registry, true, in.editStatus
 	opts.Observer.OnWatch = func(health informer.Health) { logHealth(ctx, health) }
-	if k.TakeOver {
-		opts.SelectGraph = in.admit
+	in.rollout, err = rollout.New(k.config, in.kind, rollout.Options{Shard: k.Shard, Earlier: in.earlier, OnProgress: func(rollout.Progress) { k.wake() }})
+	if err != nil {
+		return err
 	}
-	if in.engine, err = bulkhead.New(k.config, first.Graph, opts); err != nil {
+	target := first.target()
+	if err := in.rollout.Roll(target, first.schedule); err != nil {
+		return err
+	}
+	opts.SelectGraph, opts.Observer.OnPass = in.selectGraph, in.rollout.OnPass
+	if k.ServiceAccount != "" {
+		opts.Impersonate = func(ctx context.Context, instance *unstructured.Unstructured) (rest.ImpersonationConfig, error) {
+			return in.existingTenant(ctx, k.Options, instance)
+		}
+	}
+	if in.engine, err = bulkhead.New(k.config, target, opts); err != nil {
 		return err
 	}
 	onHealth := func(health informer.Health) {
@@ -122,17 +159,28 @@ func (k *kind) startInstances(ctx context.Context, live *apiext.CustomResourceDe
 	if err != nil {
 		return err
 	}
+	if k.ServiceAccount != "" {
+		if in.accounts, err = in.watchAccounts(k); err != nil {
+			return err
+		}
+	}
 	k.registry.Forget(in.kind.GroupKind()) // an earlier CRD of this name may have had another scope
 	running, cancel := context.WithCancel(ctx)
-	done := make(chan struct{})
-	go func() {
-		defer close(done)
+	var tasks sync.WaitGroup
+	tasks.Go(func() { _ = in.rollout.Start(running, in.engine) }) // it only ends with its context
+	tasks.Go(func() {
 		if err := controller.Start(running); err != nil {
 			logr.FromContextOrDiscard(ctx).Error(err, "The controller of the instances stopped")
 			onHealth(informer.Health{Target: informer.Target{Kind: in.kind}, State: informer.Failing, Cause: informer.Invalid, Err: err})
 		}
-	}()
-	in.stop = func() { cancel(); <-done }
+	})
+	in.stop = func() {
+		cancel()
+		tasks.Wait()
+		if in.accounts != nil {
+			in.accounts.Release()
+		}
+	}
 	k.instances = in
 	return nil
 }
@@ -150,7 +198,7 @@ func (in *instances) editStatus(instance *unstructured.Unstructured, result *bul
 		verdict.Message = p.whyNoGraph
 	}
 	verdict.Message += in.hint(instance, result)
-	p.Conditions.EditStatus(instance, result, verdict, status)
+	p.definitionOf(instance).Conditions.EditStatus(instance, result, verdict, status)
 }
 
 func isSuspended(instance *unstructured.Unstructured) bool {

@@ -32,7 +32,8 @@ type kind struct {
 	woken chan struct{}
 
 	claims    map[types.UID]*claim
-	fallback  build // of the CRD's record
+	fallback  build             // of the CRD's record
+	earlier   map[string]*build // of its earlier specs, by revision
 	instances *instances
 	resume    time.Time // when instances may be started again
 	// recheck is when the pass under way wants the next, even if nothing happens.

@@ -39,6 +39,7 @@ type status struct {
 	TopologicalOrder []string           `json:"topologicalOrder,omitempty"`
 	Resources        []resource         `json:"resources,omitempty"`
 	Conditions       []metav1.Condition `json:"conditions,omitempty"`
+	Rollouts         []progress         `json:"rollouts,omitempty"`
 	// LastIssuedRevision is kro's, which numbers its graph revisions by it.
 	LastIssuedRevision int64 `json:"lastIssuedRevision,omitempty"`
 }
@@ -62,6 +63,9 @@ func (k *kind) report(ctx context.Context, d *unstructured.Unstructured, v verdi
 	}
 	stamped := *next
 	stamped.LastIssuedRevision = stored.LastIssuedRevision
+	if k.instances != nil && crd.Holder(live) == d.GetName() {
+		stamped.Rollouts = withOthers(next.Rollouts, stored.Rollouts, k.instances.program.Load().revision)
+	}
 	stamped.Conditions = slices.Clone(next.Conditions)
 	for i, condition := range stamped.Conditions {
 		stamped.Conditions[i].LastTransitionTime = metav1.Now()
@@ -128,6 +132,7 @@ func (k *kind) statusOf(d *unstructured.Unstructured, v verdict, live *apiext.Cu
 
 	watched := pending("ControllerReady", "the kind is not served")
 	if holds && k.instances != nil {
+		s.Rollouts = k.ownProgress()
 		switch health := k.instances.health.Load(); health.State {
 		case informer.Healthy:
 			watched = met("ControllerReady", "Running", "the instances are watched", nil)

@@ -1,7 +1,6 @@
 package serve
 
 import (
-	"context"
 	"fmt"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -9,13 +8,7 @@ import (
 	"github.com/bulkhead/bulkhead"
 	"github.com/bulkhead/bulkhead/examples/rgd-controller/internal/crd"
 	"github.com/bulkhead/bulkhead/examples/rgd-controller/internal/kro"
-	"github.com/bulkhead/bulkhead/graph"
 )
-
-// admit is the engine's SelectGraph during a take-over.
-func (in *instances) admit(ctx context.Context, instance *unstructured.Unstructured) (*graph.Graph, error) {
-	return kro.Admit(ctx, in.engine, in.program.Load().Compiled, instance)
-}
 
 // whoseCRD says why a CRD without our label is not written.
 func (k *kind) whoseCRD(live *unstructured.Unstructured) error {

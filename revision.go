@@ -1,0 +1,110 @@
+package bulkhead
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/bulkhead/bulkhead/applyset"
+	"github.com/bulkhead/bulkhead/graph"
+	"github.com/bulkhead/bulkhead/internal/ledger"
+	"github.com/bulkhead/bulkhead/internal/marks"
+	"github.com/bulkhead/bulkhead/internal/object"
+	"github.com/bulkhead/bulkhead/internal/outputs"
+	"github.com/bulkhead/bulkhead/internal/retry"
+)
+
+// ErrNotAdmitted is for [Options.SelectGraph] to return beside a graph that a parent
+// may not run yet. The parent is then only observed, and its Ready condition says so.
+var ErrNotAdmitted = errors.New("the parent is not admitted to the graph's revision")
+
+// Revisions is what a parent records of the graphs that it ran: see [graph.Graph.WithRevision].
+// An empty revision is a graph that has none.
+type Revisions struct {
+	// Admitted is stored before that graph writes anything, and Ran once it has made the parent Ready.
+	Admitted, Ran string
+	// Previous is the one to go back to.
+	Previous string
+	// WasReady says that the parent was Ready before it was admitted.
+	WasReady bool
+	// Born says that it has had no graph before Admitted. If that is empty too, it has had none at all.
+	Born bool
+}
+
+// RevisionsOf reads a parent's revisions.
+func RevisionsOf(parent *unstructured.Unstructured) Revisions {
+	l, _ := ledger.Parse(object.Annotation(parent, marks.Ledger), applyset.ID(applyset.RefOf(parent))) // its pass reports damage
+	if l.Revisions == (ledger.Revisions{}) {
+		return Revisions{Born: object.Label(parent, marks.ID) == "" && outputs.Condition(parent, "Ready").Status != metav1.ConditionTrue}
+	}
+	return Revisions(l.Revisions)
+}
+
+// admitted returns what a parent records once it is admitted to a revision.
+func admitted(was ledger.Revisions, revision string, isNew, isReady bool) ledger.Revisions {
+	switch {
+	case revision == "":
+		return ledger.Revisions{}
+	case was.Admitted == revision:
+		return was
+	case was.Admitted == "":
+		return ledger.Revisions{Admitted: revision, WasReady: isReady && !isNew, Born: isNew}
+	case was.Ran != was.Admitted && !was.Born: // the last revision never worked, so it is judged as it was before that
+		return ledger.Revisions{Admitted: revision, Ran: was.Ran, Previous: was.Previous, WasReady: was.WasReady || isReady}
+	}
+	return ledger.Revisions{Admitted: revision, Ran: was.Ran, Previous: was.Admitted, WasReady: isReady}
+}
+
+// admit records the graph's revision, which must succeed before the graph may write.
+func (x *executor) admit(ctx context.Context) error {
+	revision := x.program.graph.Revision()
+	if l, _ := x.Ledger(); l.Revisions.Admitted == revision || x.options.DryRun {
+		return nil
+	}
+	isReady := outputs.Condition(x.current, "Ready").Status != metav1.ConditionFalse // in doubt, its failure stops a rollout
+	if verdict := x.parent.verdict; verdict != "" {
+		isReady = verdict == metav1.ConditionTrue
+	}
+	isNew := RevisionsOf(x.current).Born
+	return x.Amend(ctx, func(l *ledger.Ledger) { l.Revisions = admitted(l.Revisions, revision, isNew, isReady) })
+}
+
+// noteRun records that the graph has made the parent Ready.
+func (x *executor) noteRun(ctx context.Context, result *Result) {
+	l, _ := x.Ledger()
+	if l.Revisions.Ran == l.Revisions.Admitted || !result.IsReady() || x.options.DryRun {
+		return
+	}
+	if err := x.Amend(ctx, func(l *ledger.Ledger) { l.Revisions.Ran = l.Revisions.Admitted }); err != nil {
+		x.wake = x.wake.And(retry.Failure(err))
+	}
+	x.current = x.set.Parent()
+}
+
+// observeOnly predicts a graph that the parent is not admitted to. It is Ready as long as the children that it has are.
+func (ps *pass) observeOnly(ctx context.Context, program *program) (*Result, error) {
+	ps.options.DryRun = true
+	result, err := ps.walk(ctx, program)
+	if err != nil {
+		return nil, err
+	}
+	// A graph that the parent has never run can tell that a child has recovered, and not that all else has.
+	status, stored := metav1.ConditionUnknown, outputs.Condition(ps.current, "Ready")
+	if stored.Status == metav1.ConditionTrue || stored.Status == metav1.ConditionFalse && stored.Reason == ReasonNotAdmitted {
+		status = metav1.ConditionTrue
+	}
+	causes := []string{fmt.Sprintf("nothing is written until it is admitted to revision %s", program.graph.Revision())}
+	for _, node := range result.Nodes {
+		isNew := slices.ContainsFunc(result.Objects, func(o applyset.ObjectResult) bool { return o.Node == node.ID && o.Action == applyset.Created })
+		if node.State == graph.NotReady && !isNew {
+			status, causes = metav1.ConditionFalse, append(causes, result.withObject(node))
+		}
+	}
+	result.Warnings, result.Outputs, result.Conditions = nil, nil, nil
+	result.setReady(stored.ObservedGeneration, status, ReasonNotAdmitted, causes) // no edit is acted on
+	return result, nil
+}
