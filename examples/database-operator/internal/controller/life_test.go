@@ -1,0 +1,303 @@
+package controller
+
+// These tests need no cluster: go test -short ./...
+//
+// Each runs the whole operator on an API server in memory, and on fake time, so an hour's sleep is over at once.
+
+import (
+	"context"
+	"errors"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/bulkhead/bulkhead/examples/database-operator/internal/bucket"
+)
+
+func TestCreation(t *testing.T) {
+	inMemory(t, func(t *testing.T, op *operator) {
+		op.Load(sample)
+
+		// New members start together. The migration waits for them, and the catalog for the migration.
+		op.awaitStarting(allMembers...)
+		op.awaitCondition("Migrated", "Waiting", "members")
+		op.awaitNames("Job")
+		op.awaitNames("ServiceMonitor", "orders")
+		equal(t, "the buckets", op.mock.Buckets(), map[string]bucket.Settings{archiveName: {RetentionDays: 7}})
+
+		for _, name := range allMembers {
+			startMember(op.Cluster, name)
+		}
+		op.awaitCondition("MembersReady", "Ready")
+		equal(t, "the catalog's entry", catalogEntries(op.Cluster)["orders"], "")
+
+		op.migrate("16")
+		equal(t, "the catalog", catalogEntries(op.Cluster), map[string]string{"legacy": "legacy.example.com", "orders": host})
+		status := database(op.Cluster).Status
+		equal(t, "the host", status.Host, host)
+		equal(t, "the ready members", status.ReadyMembers, 3)
+		equal(t, "the archive", status.ArchiveURL, "s3://"+archiveName)
+	})
+}
+
+func TestPasswordRotation(t *testing.T) {
+	inMemory(t, func(t *testing.T, op *operator) {
+		op.bringUp()
+		first := currentPassword(op.Cluster)
+
+		op.edit("{passwordRotation: 1}")
+		op.awaitStarting("orders-0")
+		second := currentPassword(op.Cluster)
+		op.restart()
+		op.roll()
+
+		equal(t, "the request changed it", second != first, true)
+		equal(t, "it changed again", currentPassword(op.Cluster) != second, false)
+		op.expectNoLeak(first, second)
+	})
+}
+
+func TestCertificateRenewal(t *testing.T) {
+	inMemory(t, func(t *testing.T, op *operator) {
+		op.bringUp()
+		op.edit("{certificateLifetime: 3h}")
+		op.Delete("Secret", "orders-tls") // a new lifetime counts from the next certificate
+		op.roll()
+
+		for range 2 {
+			last := currentCertificate(op.Cluster)
+			time.Sleep(119 * time.Minute)
+			equal(t, "it is renewed early", currentCertificate(op.Cluster) != last, false)
+
+			time.Sleep(time.Minute)
+			op.roll()
+			equal(t, "it is renewed", currentCertificate(op.Cluster) != last, true)
+			op.restart()
+		}
+	})
+}
+
+func TestUpgrade(t *testing.T) {
+	inMemory(t, func(t *testing.T, op *operator) {
+		op.bringUp()
+
+		// The migration waits for the last member, and replaces the Job of the one before.
+		op.edit("{version: '17'}")
+		op.awaitStarting("orders-0")
+		op.awaitCondition("Migrated", "Waiting", "members")
+		op.awaitMigration("16")
+		op.roll()
+		op.migrate("17")
+		migratedAt := job(op.Cluster, migration).Status.CompletionTime
+
+		// The TTL takes the Job. Not even a new process runs it again, or forgets when it ended.
+		op.Delete("Job", migration)
+		op.restart()
+		op.awaitCondition("Migrated", "Ready")
+		op.awaitNames("Job")
+		equal(t, "migratedAt", database(op.Cluster).Status.MigratedAt.Time, migratedAt.Time)
+	})
+}
+
+func TestABadVersionStopsAtTheFirstMember(t *testing.T) {
+	inMemory(t, func(t *testing.T, op *operator) {
+		op.bringUp()
+		op.edit("{version: broken}")
+
+		// A restart does not give it more time.
+		time.Sleep(9 * time.Minute)
+		op.restart()
+		op.awaitCondition("MembersReady", "Waiting", "orders-0")
+		time.Sleep(time.Minute)
+		op.awaitCondition("MembersReady", "Failed", "deadline of 10m", "orders-0")
+		op.awaitStarting("orders-0")
+
+		// Going back touches only that member, and migrates nothing.
+		ran := job(op.Cluster, migration).UID
+		op.edit("{version: '16'}")
+		op.awaitCondition("MembersReady", "Waiting")
+		startMember(op.Cluster, "orders-0")
+		op.awaitCondition("Ready", "Ready")
+		equal(t, "the migration's Job", job(op.Cluster, migration).UID, ran)
+	})
+}
+
+func TestAFailedMigrationWaitsForAnotherVersion(t *testing.T) {
+	inMemory(t, func(t *testing.T, op *operator) {
+		op.bringUp()
+		op.edit("{version: '17'}")
+		op.roll()
+		op.awaitMigration("17")
+
+		failJob(op.Cluster, migration)
+		op.awaitCondition("Migrated", "Failed", "BackoffLimitExceeded")
+		op.Delete("Job", migration)
+		op.awaitNames("Job")
+		op.awaitCondition("Migrated", "Failed", "BackoffLimitExceeded")
+		equal(t, "the catalog's entry", catalogEntries(op.Cluster)["orders"], host)
+
+		op.edit("{version: '17.1'}")
+		op.roll()
+		op.migrate("17.1")
+	})
+}
+
+func TestVolumesGrowAndOutliveTheirMembers(t *testing.T) {
+	inMemory(t, func(t *testing.T, op *operator) {
+		op.bringUp()
+		last := claim(op, "orders-2-data").UID
+
+		// The last member goes first, and the next only when that has gone.
+		op.Patch("StatefulSet", "orders-2", "{metadata: {finalizers: [example.com/stopping]}}")
+		op.edit("{members: 1, storage: 20Gi}")
+		op.await("orders-2 to stop", func() bool { return members(op.Cluster)[2].DeletionTimestamp != nil })
+		op.awaitNames("StatefulSet", allMembers...)
+		op.Patch("StatefulSet", "orders-2", "{metadata: {finalizers: null}}")
+		op.awaitNames("StatefulSet", "orders-0")
+		equal(t, "the size in use", sizeOf(claim(op, "orders-0-data")), "20Gi")
+		equal(t, "the size left behind", sizeOf(claim(op, "orders-2-data")), "10Gi")
+
+		op.edit("{members: 3}")
+		op.awaitStarting("orders-1", "orders-2")
+		equal(t, "the volume taken back", claim(op, "orders-2-data").UID, last)
+		equal(t, "its size", sizeOf(claim(op, "orders-2-data")), "20Gi")
+	})
+}
+
+func TestARefusedResizeHoldsNothingElseBack(t *testing.T) {
+	inMemory(t, func(_ *testing.T, op *operator) {
+		op.bringUp()
+		op.Reject("PersistentVolumeClaim", "orders-1-data", "this class cannot grow")
+
+		op.edit("{storage: 20Gi, passwordRotation: 1}")
+
+		op.roll()
+		op.awaitCondition("Ready", "Failed", "orders-1-data", "this class cannot grow")
+	})
+}
+
+func TestTheCatalogIsOptional(t *testing.T) {
+	inMemory(t, func(_ *testing.T, op *operator) {
+		op.Delete("ConfigMap", "databases")
+		op.bringUp()
+		op.awaitNames("ConfigMap")
+
+		op.Load(catalog)
+		op.await("an entry", func() bool { return catalogEntries(op.Cluster)["orders"] == host })
+	})
+}
+
+func TestSettledIsSilent(t *testing.T) {
+	inMemory(t, func(t *testing.T, op *operator) {
+		op.bringUp()
+		store := op.useFlakyStore()
+		op.ResetRequests()
+
+		op.restart()
+		time.Sleep(2 * time.Hour) // past both deadlines
+
+		equal(t, "the writes", op.Requests().Writes().String(), "")
+		equal(t, "the calls of the store", store.calls.Load(), 0)
+	})
+}
+
+func TestNothingGoesBeforeTheBackupIsComplete(t *testing.T) {
+	inMemory(t, func(t *testing.T, op *operator) {
+		op.bringUp()
+		op.Delete("Database", "orders")
+		op.awaitCondition("Ready", "Deleting", backup)
+		equal(t, "the backup's command", job(op.Cluster, backup).Spec.Template.Spec.Containers[0].Args, []string{"backup", host, "s3://vault/orders"})
+
+		failJob(op.Cluster, backup)
+		op.awaitCondition("Ready", "Deleting", "BackoffLimitExceeded")
+		op.awaitNames("StatefulSet", allMembers...)
+		op.awaitNames("Secret", "orders-password", "orders-tls")
+		equal(t, "the number of buckets", len(op.mock.Buckets()), 1)
+
+		// To try again, mend the cause and delete the Job.
+		op.edit("{finalBackupURL: 's3://other/orders'}")
+		op.Delete("Job", backup)
+		op.await("another backup", func() bool { return job(op.Cluster, backup) != nil })
+		equal(t, "its target", job(op.Cluster, backup).Spec.Template.Spec.Containers[0].Args[2], "s3://other/orders")
+		completeJob(op.Cluster, backup)
+		op.awaitTeardown()
+	})
+}
+
+func TestAbandonSkipsTheBackup(t *testing.T) {
+	inMemory(t, func(_ *testing.T, op *operator) {
+		op.bringUp()
+		op.Delete("Database", "orders")
+		op.awaitCondition("Ready", "Deleting", backup)
+
+		op.Patch("Database", "orders", "{metadata: {annotations: {bulkhead/abandon: 'true'}}}")
+
+		op.awaitTeardown()
+	})
+}
+
+func TestAStoreThatIsDown(t *testing.T) {
+	inMemory(t, func(t *testing.T, op *operator) {
+		op.bringUp()
+		store := op.useFlakyStore()
+
+		// While the bucket is as it should be, nothing needs the store.
+		store.down.Store(true)
+		op.edit("{passwordRotation: 1}")
+		op.roll()
+
+		op.edit("{archiveDays: 30}")
+		op.awaitCondition("Ready", "Failed", "archive", errStoreDown.Error())
+		store.down.Store(false)
+		op.awaitCondition("Ready", "Ready")
+		equal(t, "the retention", op.mock.Buckets()[archiveName].RetentionDays, 30)
+
+		// The Database stays for as long as its bucket does.
+		store.down.Store(true)
+		op.Delete("Database", "orders")
+		op.awaitCondition("Ready", "Deleting", backup)
+		completeJob(op.Cluster, backup)
+		op.awaitCondition("Ready", "Deleting", errStoreDown.Error())
+		store.down.Store(false)
+		op.awaitTeardown()
+	})
+}
+
+func claim(op *operator, name string) *corev1.PersistentVolumeClaim {
+	return find[corev1.PersistentVolumeClaim](op.Cluster, "PersistentVolumeClaim", name)
+}
+
+func sizeOf(claim *corev1.PersistentVolumeClaim) string {
+	return claim.Spec.Resources.Requests.Storage().String()
+}
+
+var errStoreDown = errors.New("the store is down")
+
+type flakyStore struct {
+	Store
+	down  atomic.Bool
+	calls atomic.Int32
+}
+
+func (op *operator) useFlakyStore() *flakyStore {
+	store := &flakyStore{Store: op.mock}
+	op.store = store
+	op.restart()
+	return store
+}
+
+func (s *flakyStore) Ensure(ctx context.Context, name string, settings bucket.Settings) (bucket.Bucket, error) {
+	if s.calls.Add(1); s.down.Load() {
+		return bucket.Bucket{}, errStoreDown
+	}
+	return s.Store.Ensure(ctx, name, settings)
+}
+
+func (s *flakyStore) Delete(ctx context.Context, name string) error {
+	if s.calls.Add(1); s.down.Load() {
+		return errStoreDown
+	}
+	return s.Store.Delete(ctx, name)
+}

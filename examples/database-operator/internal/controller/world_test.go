@@ -1,0 +1,130 @@
+package controller
+
+// No controller runs in a test's cluster. These functions play them, and read the outcome.
+
+import (
+	"encoding/base64"
+	"fmt"
+	"slices"
+	"time"
+
+	appsv1 "k8s.io/api/apps/v1"
+	batchv1 "k8s.io/api/batch/v1"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+
+	"github.com/bulkhead/bulkhead/clustertest"
+	"github.com/bulkhead/bulkhead/examples/database-operator/api/v1alpha1"
+	"github.com/bulkhead/bulkhead/examples/database-operator/internal/selfsigned"
+)
+
+const (
+	databaseCRD = "../../config/crd"
+	monitorCRD  = "../../config/standins"
+	sample      = "../../config/samples/orders.yaml"
+	catalog     = "../../config/samples/catalog.yaml"
+
+	host        = "orders.default.svc"
+	archiveName = "archive.default.orders"
+	migration   = "orders-migration"
+	backup      = "orders-backup"
+)
+
+func list[T any](c *clustertest.Cluster, kind string) []*T {
+	var all []*T
+	for _, live := range c.List(kind) {
+		typed := new(T)
+		if err := runtime.DefaultUnstructuredConverter.FromUnstructured(live.Object, typed); err != nil {
+			panic(err) // T is not that kind's type
+		}
+		all = append(all, typed)
+	}
+	return all
+}
+
+// find returns nil if there is no such object.
+func find[T any, P interface {
+	*T
+	GetName() string
+}](c *clustertest.Cluster, kind, name string) *T {
+	all := list[T](c, kind)
+	if i := slices.IndexFunc(all, func(object *T) bool { return P(object).GetName() == name }); i >= 0 {
+		return all[i]
+	}
+	return nil
+}
+
+func database(c *clustertest.Cluster) *v1alpha1.Database {
+	return find[v1alpha1.Database](c, "Database", "orders")
+}
+
+func members(c *clustertest.Cluster) []*appsv1.StatefulSet {
+	return list[appsv1.StatefulSet](c, "StatefulSet")
+}
+
+func job(c *clustertest.Cluster, name string) *batchv1.Job { return find[batchv1.Job](c, "Job", name) }
+
+func imageOf(job *batchv1.Job) string { return job.Spec.Template.Spec.Containers[0].Image }
+
+func secretValue(c *clustertest.Cluster, name, key string) string {
+	if secret := find[corev1.Secret](c, "Secret", name); secret != nil {
+		return string(secret.Data[key])
+	}
+	return ""
+}
+
+func currentPassword(c *clustertest.Cluster) string {
+	return secretValue(c, "orders-password", "password")
+}
+func currentCertificate(c *clustertest.Cluster) string {
+	return secretValue(c, "orders-tls", "tls.crt")
+}
+
+func catalogEntries(c *clustertest.Cluster) map[string]string {
+	return find[corev1.ConfigMap](c, "ConfigMap", "databases").Data
+}
+
+// condition is empty unless the Database has it for its present spec.
+func condition(db *v1alpha1.Database, name string) metav1.Condition {
+	if db != nil {
+		if found := meta.FindStatusCondition(db.Status.Conditions, name); found != nil && found.ObservedGeneration == db.Generation {
+			return *found
+		}
+	}
+	return metav1.Condition{}
+}
+
+// starting names the members whose Pod does not run their present spec yet.
+func starting(c *clustertest.Cluster) (names []string) {
+	for _, member := range members(c) {
+		if member.Status.ObservedGeneration < member.Generation || member.Status.ReadyReplicas == 0 {
+			names = append(names, member.Name)
+		}
+	}
+	return names
+}
+
+func startMember(c *clustertest.Cluster, name string) {
+	c.SetStatus("StatefulSet", name, "{replicas: 1, readyReplicas: 1, availableReplicas: 1, currentReplicas: 1, updatedReplicas: 1}")
+}
+
+func completeJob(c *clustertest.Cluster, name string) {
+	c.SetStatus("Job", name, fmt.Sprintf(`{startTime: %q, completionTime: %[1]q, succeeded: 1, conditions: [
+  {type: SuccessCriteriaMet, status: "True"}, {type: Complete, status: "True"}]}`, time.Now().UTC().Format(time.RFC3339)))
+}
+
+func failJob(c *clustertest.Cluster, name string) {
+	c.SetStatus("Job", name, `{failed: 7, conditions: [{type: Failed, status: "True", reason: BackoffLimitExceeded}]}`)
+}
+
+// ageCertificate stands in for two months that pass, where a test cannot wait for them.
+func ageCertificate(c *clustertest.Cluster) {
+	old, err := selfsigned.New(host, 0)
+	if err != nil {
+		panic(err)
+	}
+	encode := base64.StdEncoding.EncodeToString
+	c.Patch("Secret", "orders-tls", fmt.Sprintf("{data: {tls.crt: %s, tls.key: %s}}", encode(old.Certificate), encode(old.Key)))
+}
