@@ -10,6 +10,13 @@ rules:
 - apiGroups: [""]
   resources: [persistentvolumeclaims, secrets, services]
   verbs: [get, list, watch, create, patch, delete]
+# These two tell when the ServiceMonitor kind arrives.
+- apiGroups: [apiextensions.k8s.io]
+  resources: [customresourcedefinitions]
+  verbs: [list, watch]
+- apiGroups: [apiregistration.k8s.io]
+  resources: [apiservices]
+  verbs: [list, watch]
 - apiGroups: [apps]
   resources: [statefulsets]
   verbs: [get, list, watch, create, patch, delete]

@@ -7,12 +7,18 @@ package controller
 import (
 	"context"
 	"errors"
+	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/dynamic"
 
+	"github.com/bulkhead/bulkhead/clustertest"
+	"github.com/bulkhead/bulkhead/examples/database-operator/api/v1alpha1"
 	"github.com/bulkhead/bulkhead/examples/database-operator/internal/bucket"
 )
 
@@ -176,6 +182,24 @@ func TestARefusedResizeHoldsNothingElseBack(t *testing.T) {
 		op.roll()
 		op.awaitCondition("Ready", "Failed", "orders-1-data", "this class cannot grow")
 	})
+}
+
+func TestTheAPIRefusesToGoBack(t *testing.T) {
+	cluster := clustertest.New(t)
+	cluster.Load(databaseCRD, sample)
+	cluster.Patch("Database", "orders", "{spec: {passwordRotation: 2}}")
+	databases := dynamic.NewForConfigOrDie(cluster.AdminConfig()).Resource(v1alpha1.GroupVersion.WithResource("databases")).Namespace("default")
+
+	for patch, want := range map[string]string{
+		`{"spec": {"storage": "900Mi"}}`:       "a volume cannot shrink",
+		`{"spec": {"passwordRotation": 1}}`:    "it can only be raised",
+		`{"spec": {"passwordRotation": null}}`: "it can only be raised",
+	} {
+		_, err := databases.Patch(t.Context(), "orders", types.MergePatchType, []byte(patch), metav1.PatchOptions{})
+		if err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%s: the error lacks %q: %v", patch, want, err)
+		}
+	}
 }
 
 func TestTheCatalogIsOptional(t *testing.T) {

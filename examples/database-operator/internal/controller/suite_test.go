@@ -174,7 +174,7 @@ func (op *operator) awaitMigration(version string) {
 	op.t.Helper()
 	op.await("a migration to "+version, func() bool {
 		running := job(op.Cluster, migration)
-		return running != nil && strings.HasSuffix(imageOf(running), ":"+version)
+		return running != nil && versionOf(running) == version
 	})
 }
 

@@ -6,6 +6,7 @@ import (
 	"encoding/base64"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
@@ -66,7 +67,10 @@ func members(c *clustertest.Cluster) []*appsv1.StatefulSet {
 
 func job(c *clustertest.Cluster, name string) *batchv1.Job { return find[batchv1.Job](c, "Job", name) }
 
-func imageOf(job *batchv1.Job) string { return job.Spec.Template.Spec.Containers[0].Image }
+func versionOf(job *batchv1.Job) string {
+	_, tag, _ := strings.Cut(job.Spec.Template.Spec.Containers[0].Image, ":")
+	return tag
+}
 
 func secretValue(c *clustertest.Cluster, name, key string) string {
 	if secret := find[corev1.Secret](c, "Secret", name); secret != nil {

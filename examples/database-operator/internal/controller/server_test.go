@@ -1,0 +1,91 @@
+package controller
+
+import (
+	"net/http"
+	"net/http/httptest"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/bulkhead/bulkhead/clustertest"
+	"github.com/bulkhead/bulkhead/examples/database-operator/internal/bucket"
+	"github.com/bulkhead/bulkhead/examples/internal/controlplane"
+)
+
+// The operator has only the rights that the graph asks for, and reaches the store by HTTP.
+func TestOnARealServer(t *testing.T) {
+	plane := controlplane.Private(t, controlplane.Options{CollectGarbage: true})
+	admin := clustertest.Wrap(t, plane.Admin.Config)
+	limited := clustertest.Wrap(t, plane.User(t, neededRules(t)...).Config)
+	admin.Timeout = time.Minute
+	admin.Load(databaseCRD, catalog, "../../config/rbac")
+	admin.Apply(`{apiVersion: storage.k8s.io/v1, kind: StorageClass, provisioner: example.com/disks, allowVolumeExpansion: true,
+  metadata: {name: growing, annotations: {storageclass.kubernetes.io/is-default-class: "true"}}}`)
+	mock := new(bucket.Mock)
+	store := httptest.NewServer(mock.Handler())
+	t.Cleanup(store.Close)
+	op := &operator{Cluster: admin, t: t, config: limited.Config(), store: bucket.Client{Address: store.URL}, mock: mock}
+	op.start()
+
+	t.Log("It becomes ready with no ServiceMonitor kind, and makes one when the kind arrives.")
+	op.bringUp()
+	equal(t, "the catalog's entry", catalogEntries(admin)["orders"], host)
+	equal(t, "the requests while it awaits the kind", op.whileSettled(limited).String(), "")
+	admin.Load(monitorCRD)
+	op.awaitNames("ServiceMonitor", "orders")
+	equal(t, "the requests while settled", op.whileSettled(limited).String(), "")
+
+	t.Log("A new password and certificate reach the members in turn.")
+	firstPassword := currentPassword(admin)
+	op.edit("{passwordRotation: 1}")
+	op.roll()
+	secondPassword := currentPassword(admin)
+	equal(t, "the password has changed", secondPassword != firstPassword, true)
+	ageCertificate(admin)
+	op.roll()
+
+	t.Log("An upgrade goes on through a restart, and the volumes and the bucket change.")
+	for _, name := range allMembers {
+		admin.SetStatus("PersistentVolumeClaim", name+"-data", "{phase: Bound, capacity: {storage: 10Gi}}")
+	}
+	op.edit("{version: '17', storage: 20Gi, archiveDays: 30}")
+	op.awaitStarting("orders-0")
+	op.restart()
+	op.roll()
+	op.migrate("17")
+	equal(t, "the size", sizeOf(claim(op, "orders-2-data")), "20Gi")
+	equal(t, "the buckets", mock.Buckets(), map[string]bucket.Settings{archiveName: {RetentionDays: 30}})
+
+	t.Log("After the Job's TTL, a new process writes nothing.")
+	admin.Delete("Job", migration)
+	op.awaitNames("Job")
+	before := len(limited.Requests())
+	op.restart()
+	op.awaitCondition("Ready", "Ready")
+	equal(t, "the writes of a restart", limited.Requests()[before:].Writes().String(), "")
+	equal(t, "the password has changed again", currentPassword(admin) != secondPassword, false)
+	op.expectNoLeak(firstPassword, secondPassword)
+
+	t.Log("It shrinks, is backed up, and goes.")
+	op.edit("{members: 1}")
+	op.awaitNames("StatefulSet", "orders-0")
+	admin.Delete("Database", "orders")
+	op.awaitCondition("Ready", "Deleting", backup)
+	op.awaitNames("StatefulSet", "orders-0")
+	completeJob(admin, backup)
+	op.awaitTeardown()
+
+	refused := slices.DeleteFunc(limited.Requests(), func(r clustertest.Request) bool { return r.Code != http.StatusForbidden })
+	equal(t, "the requests that the role does not allow", refused.String(), "")
+}
+
+// whileSettled returns what the operator sends in a pass that has nothing to do, and in the next seconds.
+func (op *operator) whileSettled(own *clustertest.Cluster) clustertest.Requests {
+	op.t.Helper()
+	op.awaitCondition("Ready", "Ready")
+	requests, passes := len(own.Requests()), op.passes()
+	op.Patch("Database", "orders", "{metadata: {annotations: {poked: '"+time.Now().String()+"'}}}")
+	op.await("a pass", func() bool { return op.passes() > passes })
+	time.Sleep(7 * time.Second) // longer than a watch's longest back-off
+	return own.Requests()[requests:]
+}
