@@ -30,7 +30,7 @@ func TestOnARealServer(t *testing.T) {
 	t.Log("It becomes ready with no ServiceMonitor kind, and makes one when the kind arrives.")
 	op.bringUp()
 	equal(t, "the catalog's entry", catalogEntries(admin)["orders"], host)
-	equal(t, "the requests while it awaits the kind", op.whileSettled(limited).String(), "")
+	equal(t, "the writes while it awaits the kind", op.whileSettled(limited).Writes().String(), "") // it may still ask discovery
 	admin.Load(monitorCRD)
 	op.awaitNames("ServiceMonitor", "orders")
 	equal(t, "the requests while settled", op.whileSettled(limited).String(), "")
