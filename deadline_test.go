@@ -53,9 +53,11 @@ func TestANodeFailsAndRecoversByItself(t *testing.T) {
 		w.until(w.condition("p", "Ready", "status:True"), w.condition("p", "Serving", "status:True"))
 		w.silent()
 		w.plans("p", "", "0 to write")
+		w.now(w.has("App p", "metadata.annotations.bulkhead/ledger", "<nil>"))
 
-		w.run(strings.Replace(impatient, "  deadline: 8s\n", "", 1))
-		w.until(w.has("App p", "metadata.annotations.bulkhead/ledger", "<nil>"))
+		w.setStatus("Gadget db", `{phase: Restarting}`) // long after the last change
+		w.until(w.condition("p", "Ready", "reason:Waiting"))
+		w.until(w.condition("p", "Ready", "reason:Failed", "deadline of 8s"))
 	})
 }
 
@@ -97,7 +99,6 @@ func TestExploreADeadlineAndATime(t *testing.T) {
 		Setup: func(c *clustertest.Cluster) {
 			c.Apply(strings.ReplaceAll(definition("Gadget", anything), "NS", "apps"))
 		},
-		Ignore: []string{"App status.conditions[*].message"}, // it counts generations, and a stale parent adds two
-		Steps:  []step{setSpec(`{v: one, ` + rest), phase("Broken"), setSpec(`{v: two, ` + rest), phase("Up")},
+		Steps: []step{setSpec(`{v: one, ` + rest), phase("Broken"), setSpec(`{v: two, ` + rest), phase("Up")},
 	})
 }

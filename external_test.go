@@ -151,6 +151,13 @@ func TestAnIntervalCallsAgainWithNoWrite(t *testing.T) {
 		w.now(c.called(2))
 		time.Sleep(time.Hour)
 		w.now(c.called(3), holds(len(w.Requests().Writes()) == 0, "it wrote:\n%s", w.Requests().Writes()))
+
+		c.fail(errors.New("an outage"))
+		time.Sleep(time.Hour)
+		w.delete("ConfigMap app")
+		w.until(w.says("p", "status:True", "an outage"), w.alive("ConfigMap app"))
+		c.fail(nil)
+		w.until(func() error { return holds(w.says("p", "an outage")() != nil, "it still warns")() })
 	})
 }
 

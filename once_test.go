@@ -88,6 +88,32 @@ func TestANewKeyWaitsForTheRunUnderWay(t *testing.T) {
 	}
 }
 
+func TestAKeyThatComesBackNeitherRunsAgainNorEndsAnotherRun(t *testing.T) {
+	story(t, func(w *world) {
+		w.run(migration("migrate"))
+		w.setApp("p", `{version: v1}`)
+		w.until(w.alive("Job migrate"))
+		w.setStatus("Job migrate", jobCompleted)
+		w.until(w.ready("p"))
+		w.setApp("p", `{version: v2}`)
+		w.until(w.runs("Job migrate", "db:v2"))
+		second := w.same("Job migrate")
+		w.setApp("p", `{version: v1}`)
+		w.until(w.says("p", "is an earlier run"))
+		w.still(second)
+
+		w.setApp("p", `{version: v2}`)
+		w.setStatus("Job migrate", jobCompleted)
+		w.until(w.ready("p"), w.has("ConfigMap app", "data.version", "v2"))
+		w.ResetRequests()
+		for _, version := range []string{"v1", "v2"} {
+			w.setApp("p", `{version: `+version+`}`)
+			w.until(w.ready("p"), w.has("ConfigMap app", "data.version", version))
+		}
+		w.still(holds(w.sent("apply jobs") == 0, "it ran again:\n%s", w.Requests().Writes()))
+	})
+}
+
 func TestAFailedRunStaysFailedUntilTheKeyChanges(t *testing.T) {
 	story(t, func(w *world) {
 		g := w.start(w.parse(migration("migrate")))

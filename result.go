@@ -23,7 +23,7 @@ const (
 	ReasonDeleting    = "Deleting"    // the children are being torn down
 	ReasonPaused      = "Paused"      // its status is Unknown
 	ReasonNoGraph     = "NoGraph"     // there is none, or Options.SelectGraph failed
-	ReasonNotAdmitted = "NotAdmitted" // it is only observed, and its status is that of its children
+	ReasonNotAdmitted = "NotAdmitted" // it is only observed: see ErrNotAdmitted
 	ReasonOtherShard  = "OtherShard"  // its status is Unknown, and it is never saved
 )
 

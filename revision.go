@@ -85,7 +85,7 @@ func (x *executor) noteRun(ctx context.Context, result *Result) {
 	x.current = x.set.Parent()
 }
 
-// observeOnly predicts a graph that the parent is not admitted to. It is Ready as long as the children that it has are.
+// observeOnly predicts a graph that the parent is not admitted to. It stays Ready, unless a child that the graph would not change is not.
 func (ps *pass) observeOnly(ctx context.Context, program *program) (*Result, error) {
 	ps.options.DryRun = true
 	result, err := ps.walk(ctx, program)
@@ -99,8 +99,8 @@ func (ps *pass) observeOnly(ctx context.Context, program *program) (*Result, err
 	}
 	causes := []string{fmt.Sprintf("nothing is written until it is admitted to revision %s", program.graph.Revision())}
 	for _, node := range result.Nodes {
-		isNew := slices.ContainsFunc(result.Objects, func(o applyset.ObjectResult) bool { return o.Node == node.ID && o.Action == applyset.Created })
-		if node.State == graph.NotReady && !isNew {
+		isPredicted := slices.ContainsFunc(result.Objects, func(o applyset.ObjectResult) bool { return o.Node == node.ID && o.Action.IsWrite() })
+		if node.State == graph.NotReady && !isPredicted {
 			status, causes = metav1.ConditionFalse, append(causes, result.withObject(node))
 		}
 	}

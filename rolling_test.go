@@ -81,6 +81,7 @@ func TestMembersChangeInTurn(t *testing.T) {
 			for _, later := range []string{"d", "b", "a"}[i+1:] {
 				w.still(w.alive("Gadget " + later))
 			}
+			w.until(w.says("p", "reason:Waiting", "is still to be removed"))
 			w.patch("Gadget "+name, `{metadata: {finalizers: null}}`)
 		}
 		w.until(w.ready("p"), w.members("c a b d", "2 - - -"))

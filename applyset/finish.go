@@ -99,6 +99,7 @@ func (p *Pass) prune(ctx context.Context, found *survey, r *report) (int, []deci
 	removal.look()
 	removal.run(ctx)
 	removal.publish(r)
+	removal.awaitRolls(r)
 	return len(unwanted), removal.Members
 }
 

@@ -2,6 +2,7 @@ package applyset
 
 import (
 	"context"
+	"errors"
 	"slices"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -163,5 +164,18 @@ func (r *roll) holdBack() {
 	}
 	if waits && r.disturbs() { // a write that changes nothing sends no event
 		r.wake = r.wake.And(retry.Failure(nil))
+	}
+}
+
+// awaitRolls reports a rolling node's removals that are still to come, as they may take long.
+func (r *removal) awaitRolls(to *report) {
+	reported := map[string]bool{}
+	for i, m := range r.Members {
+		_, wanted := r.Wanted[m.Ref]
+		if n := r.byID[m.Node]; n != nil && n.Rolls && !wanted && !m.Gone && m.Verdict.Failure == nil && !reported[m.Node] {
+			reported[m.Node] = true
+			err := errors.New("it is still to be removed: " + m.Outcome(r.round.Holds[i]).Note)
+			to.fail(&decide.Failure{Ref: m.Ref, Reason: decide.Pending, Until: decide.UntilWatched, Err: err})
+		}
 	}
 }

@@ -32,7 +32,7 @@ type ExternalFuncs[P, In, Out any] struct {
 	// Delete returns nil once the thing is gone. It is not needed with the policy Keep.
 	// The name comes from the parent's ledger, which whoever may edit the parent can edit: check that it is the parent's.
 	Delete func(ctx context.Context, parent *P, name string) error
-	// Interval has Ensure called that often though the input is the same. Zero is never.
+	// Interval has Ensure called that often though the input is the same. If such a call fails, that is only a warning. Zero is never.
 	Interval time.Duration
 }
 
@@ -122,11 +122,15 @@ func (s *step) ensure() (State, error) {
 	case changed && s.walk.opts.Plan:
 		return s.report(how, NotReady, errors.New("a plan does not call it"))
 	case changed, !s.walk.opts.Plan && s.isDue(last, memo):
-		if last, err = s.callEnsure(wanted, last, next, changed); err != nil {
+		switch last, err = s.callEnsure(wanted, last, next, changed); {
+		case err == nil:
+			memo.Due = time.Time{}
+			s.isDue(last, memo) // for the next wake-up
+		case changed:
 			return s.stateAfter(err)
+		default: // its last result still holds, so an outage there stops nothing here
+			s.walk.warn(s.node, "its regular call failed: "+s.handled.Text(err.Error()))
 		}
-		memo.Due = time.Time{}
-		s.isDue(last, memo) // for the next wake-up
 	case last.Keep != next.Keep:
 		last.Keep = next.Keep
 		if err := s.walk.set.Owe(s.Context, s.node.id, last); err != nil {
@@ -185,12 +189,16 @@ func (s *step) callEnsure(wanted thing, last, next ledger.Debt, changed bool) (l
 	output, err := call(s, wanted.ensure)
 	if err == nil {
 		err = s.leakIn(output)
+		s.walk.noteRetry(err)
 	}
 	if err != nil {
 		return last, err
 	}
 	next.Output = output
-	return next, s.walk.set.Owe(s.Context, s.node.id, next)
+	if err := s.walk.set.Owe(s.Context, s.node.id, next); err != nil {
+		return last, err
+	}
+	return next, nil
 }
 
 func (s *step) report(how *lifecycle.Thing, state State, cause error) (State, error) {

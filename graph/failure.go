@@ -3,7 +3,6 @@ package graph
 import (
 	"errors"
 	"fmt"
-	"slices"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
@@ -110,14 +109,12 @@ func contentOf(children []Child) *content {
 
 // overdue fails a node that has not become ready in time. One that did not get as far as its objects has no content.
 func (s *step) overdue(state State, cause error) (State, error) {
-	if s.node.deadline == nil || s.content == nil || state == Excluded {
+	if s.node.deadline == nil || s.content == nil || state == Ready || state == Excluded {
 		return state, cause
 	}
 	limit := *s.node.deadline
 	if s.walk.opts.AssumeReady {
-		if state != Ready {
-			s.own().note = fmt.Sprintf("it has %v to become ready", limit)
-		}
+		s.own().note = fmt.Sprintf("it has %v to become ready", limit)
 		return state, cause
 	}
 	entry, err := s.entry()
@@ -126,11 +123,11 @@ func (s *step) overdue(state State, cause error) (State, error) {
 		entry.Since = ledger.Time(s.walk.opts.Now)
 		err = s.amend(func(e *ledger.Entry) { e.Content, e.Since = s.content.public, entry.Since })
 	}
-	if err != nil { // the set reports it, and tries again
+	if err != nil { // the set tries again
 		return state, cause
 	}
 	memo.Content = s.content.whole
-	if !slices.Contains([]State{NotReady, Waiting}, state) || !s.walk.after(entry.Since.Add(limit)) {
+	if state == Failed || !s.walk.after(entry.Since.Add(limit)) {
 		return state, cause
 	}
 	return Failed, fmt.Errorf("not ready within its deadline of %v: %w", limit, cause)

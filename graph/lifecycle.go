@@ -91,7 +91,7 @@ func (w *walk) tidy() {
 				if n == nil || n.once == nil {
 					e.Runs = nil
 				}
-				if n == nil || n.deadline == nil || w.runs[n.index].state == Excluded {
+				if n == nil || n.deadline == nil || w.runs[n.index].err == nil { // one that is ready starts afresh if it falters
 					e.Content, e.Since = "", time.Time{}
 				}
 				e.OnDelete = e.OnDelete && n != nil && n.onDelete && !w.runs[n.index].switchedOff

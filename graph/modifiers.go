@@ -93,7 +93,7 @@ func FailWhen(expression string) NodeOption {
 	return NodeOption{func(n *nodeSpec) { n.failWhen = append(n.failWhen, expression) }}
 }
 
-// Deadline makes a node Failed while it is not ready, from that long after its content last changed.
+// Deadline makes a node Failed while it has been unready for that long with the same content.
 func Deadline(limit time.Duration) NodeOption {
 	return NodeOption{func(n *nodeSpec) { n.deadline = &limit }}
 }

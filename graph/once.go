@@ -52,6 +52,10 @@ func (s *step) recall() (over bool, state State, err error) {
 	if err != nil {
 		return false, "", nil //nolint:nilerr // the run meets it again
 	}
+	entry, _ := s.entry() // record reports one that cannot be read
+	if state, _ := s.awaitEarlierRuns(key, entry, 0); state != Ready {
+		return false, "", nil
+	}
 	var live *unstructured.Unstructured
 	if i := slices.IndexFunc(members, func(m lifecycle.Member) bool { return m.Run == key }); i >= 0 {
 		live = members[i].Object
@@ -100,7 +104,7 @@ func (s *step) runOnce(children []Child) (State, error) {
 	how, slots, open := lifecycle.Manner{Run: key, Ended: make([]bool, len(children))}, make([]string, len(children)), 0
 	for i, child := range children {
 		slots[i] = s.slot(child.Object)
-		if how.Ended[i] = entry.Runs[slots[i]].Key == key; !how.Ended[i] {
+		if _, how.Ended[i] = entry.Runs[slots[i]].Recall(key); !how.Ended[i] {
 			open++
 		}
 	}
@@ -163,7 +167,10 @@ func (s *step) awaitEarlierRuns(key string, entry ledger.Entry, open int) (State
 func (s *step) isRecorded(entry ledger.Entry, m lifecycle.Member) bool {
 	bare := stubOf(m.Object)
 	bare.SetNamespace("") // as a template may leave it
-	return m.Run != "" && (entry.Runs[s.slot(m.Object)].Key == m.Run || entry.Runs[s.slot(bare)].Key == m.Run)
+	return slices.ContainsFunc([]string{s.slot(m.Object), s.slot(bare)}, func(slot string) bool {
+		_, over := entry.Runs[slot].Recall(m.Run)
+		return over
+	})
 }
 
 // record writes down the runs that have ended, and returns those of the slots that have. An object may be nil.
@@ -174,14 +181,14 @@ func (s *step) record(key string, slots []string, live []*unstructured.Unstructu
 	}
 	ended, kept := map[string]ledger.Run{}, map[string]ledger.Run{}
 	for i, slot := range slots {
-		run, known := entry.Runs[slot]
+		last, known := entry.Runs[slot]
 		if known {
-			kept[slot] = run // an earlier key's tells that its object is not under way
+			kept[slot] = last
 		}
-		over := run.Key == key
+		run, over := last.Recall(key)
 		if !over && live[i] != nil {
 			state, err := s.judge(live[i])
-			run, over = ledger.Run{Key: key}, state == Ready || hasGivenUp(err)
+			run, over = last.Then(ledger.Run{Key: key}), state == Ready || hasGivenUp(err)
 			if hasGivenUp(err) {
 				text := s.handled.Text(err.Error())
 				run.Failure = strings.ToValidUTF8(text[:min(len(text), longestFailure)], "")
@@ -194,15 +201,34 @@ func (s *step) record(key string, slots []string, live []*unstructured.Unstructu
 			ended[slot], kept[slot] = run, run
 		}
 	}
-	err = s.amend(func(e *ledger.Entry) { e.Runs = kept })
-	if errors.Is(err, ledger.ErrFull) { // that a run is over matters more than what came of it
-		s.walk.warn(s.node, "the fields that other nodes read do not fit in the ledger, and go with the object")
-		for slot, run := range kept {
-			kept[slot] = ledger.Run{Key: run.Key, Failure: run.Failure}
+	return ended, s.store(kept)
+}
+
+// store gives up what there is no room for: that a run is over matters more than what came of it.
+func (s *step) store(runs map[string]ledger.Run) error {
+	save := func(trim func(*ledger.Run)) error {
+		for slot, run := range runs {
+			trim(&run)
+			runs[slot] = run
 		}
-		err = s.amend(func(e *ledger.Entry) { e.Runs = kept })
+		return s.amend(func(e *ledger.Entry) { e.Runs = runs })
 	}
-	return ended, err
+	err := save(func(*ledger.Run) {})
+	if errors.Is(err, ledger.ErrFull) {
+		err = save(func(run *ledger.Run) { run.Earlier = nil })
+	}
+	if errors.Is(err, ledger.ErrFull) {
+		s.walk.warn(s.node, "the fields that other nodes read do not fit in the ledger, and go with the object")
+		err = save(func(run *ledger.Run) { run.Fields = nil })
+	}
+	return err
+}
+
+func (s *step) keyName() string {
+	if x := s.node.key.Expr(); x != nil {
+		return template.Quote(x)
+	}
+	return "its key"
 }
 
 // remembered is what is left of a run's object.
@@ -223,7 +249,7 @@ func (s *step) conclude(slots []string, live []*unstructured.Unstructured, runs 
 	s.observe(objects)
 	for _, slot := range slots {
 		if failure := runs[slot].Failure; failure != "" {
-			return Failed, fmt.Errorf("%s; it runs again with another key", failure)
+			return Failed, fmt.Errorf("%s; it stays failed until %s changes", failure, s.keyName())
 		}
 	}
 	for i, slot := range slots {

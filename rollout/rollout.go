@@ -222,7 +222,7 @@ func (r *Rollout) OnPass(_ context.Context, parent *unstructured.Unstructured, r
 		r.signal()
 	case result.Syncing:
 		m.readySince = time.Time{}
-	case isAtTarget && result.IsReady() && m.readySince.IsZero():
+	case isAtTarget && m.Ran == m.Admitted && result.IsReady() && m.readySince.IsZero():
 		m.readySince = time.Now()
 		fallthrough
 	default:

@@ -45,7 +45,7 @@ type Revisions struct {
 type Entry struct {
 	// Runs are those of a once node that have ended: by namespace/name in a list, else under "".
 	Runs map[string]Run `json:"runs,omitempty"`
-	// Content digests what a node with a deadline last rendered, and Since is when that changed.
+	// Content digests what a node with a deadline has rendered, and Since is how long it has been unready with that.
 	Content string    `json:"content,omitempty"`
 	Since   time.Time `json:"since,omitzero"`
 	// OnDelete says that the node must run before the teardown.
@@ -65,6 +65,29 @@ type Run struct {
 	Failure string `json:"failure,omitempty"`
 	// Fields are those of its object that others read. They are nil if there was no room.
 	Fields map[string]any `json:"fields,omitempty"`
+	// Earlier are the last that succeeded before it, newest first.
+	Earlier []Run `json:"earlier,omitempty"`
+}
+
+// mostEarlier is how many keys may come back with no new run, as after a rollback.
+const mostEarlier = 8
+
+// Recall returns the run of a key, if r or an earlier one is that.
+func (r Run) Recall(key string) (Run, bool) {
+	if i := slices.IndexFunc(r.Earlier, func(earlier Run) bool { return earlier.Key == key }); i >= 0 {
+		return r.Then(r.Earlier[i]), true
+	}
+	return r, key != "" && r.Key == key
+}
+
+// Then returns the run that follows r.
+func (r Run) Then(next Run) Run {
+	next.Earlier = slices.DeleteFunc(slices.Clone(r.Earlier), func(earlier Run) bool { return earlier.Key == next.Key })
+	if r.Key != "" && r.Failure == "" {
+		next.Earlier = slices.Insert(next.Earlier, 0, Run{Key: r.Key, Fields: r.Fields})
+	}
+	next.Earlier = next.Earlier[:min(len(next.Earlier), mostEarlier)]
+	return next
 }
 
 // A Debt is something outside the set that a node may have done, and must undo:

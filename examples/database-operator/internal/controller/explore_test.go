@@ -43,9 +43,7 @@ func TestExplore(t *testing.T) {
 		Run:       func(ctx context.Context, config *rest.Config) error { return runOperator(ctx, config, &h.store) },
 		Steps:     []func(*clustertest.Cluster){create, both, migrate, expire, changeAll, first, second, migrate, shrink, remove, backUp},
 		Invariant: func(c *clustertest.Cluster) error { return h.check(c) },
-		// A message quotes a member's generation, which is higher if the member met the changes one by one.
-		Ignore:   []string{"Database status.conditions[*].message"},
-		Patience: 2 * time.Minute,
-		Runs:     15, // one of each disturbance, to be quick
+		Patience:  2 * time.Minute,
+		Runs:      15, // one of each disturbance, to be quick
 	})
 }

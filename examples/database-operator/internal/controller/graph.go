@@ -3,6 +3,7 @@ package controller
 import (
 	"context"
 	_ "embed" // for graph.yaml
+	"errors"
 
 	"github.com/bulkhead/bulkhead/examples/database-operator/api/v1alpha1"
 	"github.com/bulkhead/bulkhead/examples/database-operator/config"
@@ -36,14 +37,21 @@ func compile(ctx context.Context, store Store) (*graph.Graph, error) {
 		graph.External("archive", graph.ExternalFuncs[v1alpha1.Database, bucket.Settings, bucket.Bucket]{
 			Describe: describeArchive,
 			Ensure:   store.Ensure,
-			Delete:   func(ctx context.Context, _ *v1alpha1.Database, name string) error { return store.Delete(ctx, name) },
+			Delete: func(ctx context.Context, db *v1alpha1.Database, name string) error {
+				if name != archiveName(db) { // whoever may edit a Database may edit its ledger
+					return errors.New("the bucket is not this Database's")
+				}
+				return store.Delete(ctx, name)
+			},
 		}),
 		graph.Condition("MembersReady", "members"),
 		graph.Condition("Migrated", "migration"),
 	), graph.Options{Schemas: crds, Parent: v1alpha1.GroupVersion.WithKind("Database"), RequireSchemas: true})
 }
 
-// describeArchive leaves the uid out of the name: a restored Database has another, and a new name deletes the old bucket.
 func describeArchive(db *v1alpha1.Database, _ graph.Deps) (string, bucket.Settings, error) {
-	return "archive." + db.Namespace + "." + db.Name, bucket.Settings{RetentionDays: db.Spec.ArchiveDays}, nil
+	return archiveName(db), bucket.Settings{RetentionDays: db.Spec.ArchiveDays}, nil
 }
+
+// archiveName leaves the uid out: a restored Database has another, and a new name deletes the old bucket.
+func archiveName(db *v1alpha1.Database) string { return "archive." + db.Namespace + "." + db.Name }

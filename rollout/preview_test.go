@@ -1,0 +1,76 @@
+package rollout_test
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+
+	"github.com/bulkhead/bulkhead"
+	"github.com/bulkhead/bulkhead/graph"
+	"github.com/bulkhead/bulkhead/rollout"
+)
+
+const running = `resources:
+- {id: login, externalRef: {apiVersion: v1, kind: Secret, metadata: {name: "login-${schema.metadata.name}"}}}
+- {id: data, includeWhen: ["${schema.spec.n < 3}"], template: {apiVersion: v1, kind: PersistentVolumeClaim, metadata: {name: "${schema.metadata.name}"}}}
+- {id: web, template: {apiVersion: v1, kind: ConfigMap, metadata: {name: "${schema.metadata.name}"}, data: {
+    image: "web:1", password: "${login.data.password}"}}}`
+
+func TestAPreviewGroupsChangesAndReadsByList(t *testing.T) {
+	const apps = 60
+	withFleet(t, apps, func(t *testing.T) *graph.Graph { return compile(t, running) }, func(f *fleet) {
+		for i := range apps - 1 {
+			f.Apply(fmt.Sprintf(`{apiVersion: v1, kind: Secret, metadata: {name: login-a%02d}, stringData: {password: hunter2hunter2}}`, i))
+		}
+		f.restart(compile(f.t, running), rollout.Options{})
+		f.stop()
+		candidate := compile(f.t, strings.NewReplacer("web:1", "web:2", "n < 3", "n < 1", "${login.data.password}", "x${login.data.password}").Replace(running)+`
+- {id: account, template: {apiVersion: v1, kind: ServiceAccount, metadata: {name: "${schema.metadata.name}", labels: {share: "${string(6 / (schema.spec.n - 7))}"}}}}`)
+
+		f.ResetRequests()
+		planned := 0
+		report, err := rollout.Preview(f.t.Context(), f.Config(), appKind, candidate, rollout.PreviewOptions{
+			Engine:     bulkhead.Options{Name: "apps"},
+			OnProgress: func(done, _ int) { planned = done },
+		})
+		must(f.t, err)
+		var got []string
+		for _, change := range report.Changes {
+			got = append(got, change.String())
+		}
+		if difference := cmp.Diff([]string{
+			"2 parents: PersistentVolumeClaim data is deleted",
+			"1 parent: a failure: account: template.metadata.labels.share: ${string(6 / (schema.spec.n - 7))}: division by zero",
+			"59 parents: ConfigMap web is updated at data.image, data.password",
+			"59 parents: ServiceAccount account is created",
+			"1 parent: not known yet: login: Secret login-a59 does not exist",
+			"1 parent: not known yet: web: waiting for login: Secret login-a59 does not exist",
+		}, got); difference != "" {
+			t.Errorf("(-want +got):\n%s", difference)
+		}
+		text := report.String()
+		if !strings.Contains(text, "default/a01, default/a02\n") || !strings.Contains(text, "web:2") || strings.Contains(text, "aHVudGVyMmh1") || planned != apps {
+			t.Errorf("after %d plans:\n%s", planned, text)
+		}
+		if sent := f.Requests(); len(sent.Writes()) > 0 || len(sent) > 45 {
+			t.Errorf("it sent %d requests:\n%s", len(sent), sent)
+		}
+	})
+}
+
+func TestAPreviewListsNoKindForAFewReferences(t *testing.T) {
+	shared := strings.Replace(running, "login-${schema.metadata.name}", "login", 1)
+	withFleet(t, 20, func(t *testing.T) *graph.Graph { return compile(t, shared) }, func(f *fleet) {
+		f.Apply(`{apiVersion: v1, kind: Secret, metadata: {name: login}, stringData: {password: hunter2hunter2}}`)
+		f.restart(compile(f.t, shared), rollout.Options{})
+		f.stop()
+		f.ResetRequests()
+		report, err := rollout.Preview(f.t.Context(), f.Config(), appKind, compile(f.t, shared), rollout.PreviewOptions{Engine: bulkhead.Options{Name: "apps"}})
+		must(f.t, err)
+		if sent := f.Requests().String(); report.Unchanged != 20 || strings.Count(sent, " secrets") != 1 || strings.Contains(sent, "list secrets") {
+			t.Errorf("%s\n%s", report, sent)
+		}
+	})
+}
