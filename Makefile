@@ -1,4 +1,4 @@
-MODULES := . examples examples/bench
+MODULES := . e2e examples bench
 # `make test KUBERNETES=1.29` runs on the oldest supported server.
 KUBERNETES ?=
 WITH_CONTROL_PLANE := assets=$$(KUBERNETES=$(KUBERNETES) hack/control-plane) && export KUBEBUILDER_ASSETS=$$assets &&
@@ -7,29 +7,30 @@ WITH_CONTROL_PLANE := assets=$$(KUBERNETES=$(KUBERNETES) hack/control-plane) && 
 
 # The quickstart, on a throwaway control plane.
 demo:
-	@$(WITH_CONTROL_PLANE) go -C examples run ./internal/withcluster go run ./quickstart
+	@$(WITH_CONTROL_PLANE) go -C e2e run ./withcluster go -C ../examples run ./quickstart
 
-# Every test. The root package's stories run again on a real API server, and those under examples/ start their own.
+# Every test. The root package's stories run again on a real API server, and those in e2e/ and examples/ start their own.
 test:
 	go test -race -timeout 30m ./...
 	go test ./graph/internal/lang
-	$(WITH_CONTROL_PLANE) go -C examples run ./internal/withcluster go -C .. test -count=1 -parallel 8 . -args
+	$(WITH_CONTROL_PLANE) go -C e2e run ./withcluster go -C .. test -count=1 -parallel 8 . -args
+	$(WITH_CONTROL_PLANE) go -C e2e test -race -count=1 -parallel 8 -timeout 30m ./...
 	$(WITH_CONTROL_PLANE) go -C examples test -race -count=1 -parallel 8 -timeout 30m ./...
-	go -C examples/bench test -race ./...
+	go -C bench test -race ./...
 
 # rgd-controller takes over from the real kro, which this builds.
 test-take-over:
-	$(WITH_CONTROL_PLANE) go -C examples/bench test -tags takeover -count=1 -timeout 20m -run TestTakeOverFromKro .
+	$(WITH_CONTROL_PLANE) go -C bench test -tags takeover -count=1 -timeout 20m -run TestTakeOverFromKro .
 
 lint:
 	@set -e; for module in $(MODULES); do \
 		echo "lint $$module"; \
 		(cd $$module && go mod tidy -diff && go build -o /dev/null ./... && go vet ./... && $(CURDIR)/hack/golangci-lint run); \
 	done
-	go -C examples/bench vet -tags takeover .
+	go -C bench vet -tags takeover .
 	go -C hack/tools mod tidy -diff
 	hack/apidiff
 
-# Bulkhead beside its peers. `make bench BENCH=-h` lists the flags; paths start at examples/bench.
+# Bulkhead beside its peers. `make bench BENCH=-h` lists the flags; paths start at bench.
 bench:
-	@$(WITH_CONTROL_PLANE) go -C examples/bench run . $(BENCH)
+	@$(WITH_CONTROL_PLANE) go -C bench run . $(BENCH)

@@ -64,7 +64,7 @@ require (
 	golang.org/x/exp v0.0.0-20260410095643-746e56fc9e2f // indirect
 	golang.org/x/net v0.57.0 // indirect
 	golang.org/x/oauth2 v0.36.0 // indirect
-	golang.org/x/sys v0.47.0
+	golang.org/x/sys v0.47.0 // indirect
 	golang.org/x/term v0.45.0 // indirect
 	golang.org/x/text v0.40.0 // indirect
 	golang.org/x/time v0.15.0 // indirect
@@ -86,4 +86,9 @@ require (
 	sigs.k8s.io/yaml v1.6.0
 )
 
-replace github.com/bulkhead/bulkhead => ../
+require github.com/bulkhead/bulkhead/e2e v0.0.0
+
+replace (
+	github.com/bulkhead/bulkhead => ../
+	github.com/bulkhead/bulkhead/e2e => ../e2e
+)

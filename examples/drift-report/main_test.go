@@ -21,7 +21,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/dynamic"
 
-	"github.com/bulkhead/bulkhead/examples/internal/controlplane"
+	"github.com/bulkhead/bulkhead/e2e/controlplane"
 	"github.com/bulkhead/bulkhead/manifest"
 )
 

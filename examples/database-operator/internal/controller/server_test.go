@@ -8,8 +8,8 @@ import (
 	"time"
 
 	"github.com/bulkhead/bulkhead/clustertest"
+	"github.com/bulkhead/bulkhead/e2e/controlplane"
 	"github.com/bulkhead/bulkhead/examples/database-operator/internal/bucket"
-	"github.com/bulkhead/bulkhead/examples/internal/controlplane"
 )
 
 // The operator has only the rights that the graph asks for, and reaches the store by HTTP.

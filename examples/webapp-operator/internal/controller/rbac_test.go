@@ -8,7 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 
 	"github.com/bulkhead/bulkhead/clustertest"
-	"github.com/bulkhead/bulkhead/examples/internal/controlplane"
+	"github.com/bulkhead/bulkhead/e2e/controlplane"
 )
 
 // neededRules are the graph's, and the one for the manager's Event recorder.

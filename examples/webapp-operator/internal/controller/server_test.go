@@ -5,7 +5,7 @@ import (
 	"testing"
 
 	"github.com/bulkhead/bulkhead/clustertest"
-	"github.com/bulkhead/bulkhead/examples/internal/controlplane"
+	"github.com/bulkhead/bulkhead/e2e/controlplane"
 )
 
 // The operator has only the rights that the graph asks for, and starts before the database's CRD exists.
