@@ -38,7 +38,6 @@ func TestBareClientsFollowTheGraph(t *testing.T) {
 }
 
 func TestVerdict(t *testing.T) {
-	converge := either(fractionOfKro(4), times(floor, 1.2))
 	for _, c := range []struct {
 		target  target
 		figures figures
@@ -49,10 +48,7 @@ func TestVerdict(t *testing.T) {
 		{atMost(15), figures{kro: 107}, "-"},
 		{fractionOfKro(5), figures{ours: 1}, "-"},
 		{fractionOfKro(5), figures{ours: 3, kro: 10}, "MISSED"},
-		{converge, figures{ours: 2, kro: 10, floor: 1}, "met"},
-		{converge, figures{ours: 3, kro: 10, floor: 1}, "MISSED"},
-		{converge, figures{ours: 3, floor: 3}, "met"},
-		{converge, figures{ours: 3, floor: 1}, "-"},
+		{times(floor, 1.25), figures{ours: 5, floor: 4}, "met"},
 	} {
 		if _, have := (row{target: c.target, figures: c.figures}).verdict(); have != c.want {
 			t.Errorf("%s for %v is %q, want %q", c.target.text, c.figures, have, c.want)

@@ -45,7 +45,7 @@ func (b *bench) play(ctx context.Context, name, label string, opts workload.Opti
 
 // load is the whole life of the parents, for every contestant.
 func (b *bench) load(ctx context.Context) {
-	runs := map[string]*workload.Run{}
+	runs := fleet{}
 	for _, name := range contestants() {
 		opts := workload.Options{Parents: b.parents, Quiet: b.quiet}
 		if name == kro {
@@ -55,14 +55,6 @@ func (b *bench) load(ctx context.Context) {
 			runs[name] = run
 		}
 	}
-	each := func(figure func(*workload.Run) float64) figures {
-		f := figures{}
-		for name, run := range runs {
-			f[name] = figure(run)
-		}
-		return f
-	}
-
 	for _, budget := range workload.Budgets() {
 		r := row{name: "Requests: " + budget.Phase, figures: figures{}, target: atMost(budget.Limit)}
 		if budget.PerParent {
@@ -77,16 +69,16 @@ func (b *bench) load(ctx context.Context) {
 		b.table.add(r)
 		if budget.ReadOnly {
 			b.table.add(row{name: "  of those, writes and dry runs", target: atMost(0),
-				figures: each(func(r *workload.Run) float64 { return float64(len(r.Phases[budget.Phase].Requests.Writes())) })})
+				figures: runs.figures(func(r *workload.Run) float64 { return float64(len(r.Phases[budget.Phase].Requests.Writes())) })})
 		}
 	}
 	b.table.add(row{name: fmt.Sprintf("Time to converge, %d parents (s)", b.parents), charted: true,
-		figures: each(func(r *workload.Run) float64 { return r.Phases[workload.Create].Elapsed.Seconds() }),
-		target:  either(fractionOfKro(4), times(floor, 1.2))})
-	b.table.add(row{name: "Controller CPU, whole workload (s)", charted: true, target: fractionOfKro(5),
-		figures: each(func(r *workload.Run) float64 { return r.Usage().CPU.Seconds() })})
+		figures: runs.figures(func(r *workload.Run) float64 { return r.Phases[workload.Create].Elapsed.Seconds() }),
+		target:  times(floor, 1.25)})
+	b.table.add(row{name: "Controller CPU, whole workload (s)", charted: true, target: times(flux, 0.8),
+		figures: runs.figures(func(r *workload.Run) float64 { return r.Usage().CPU.Seconds() })})
 	b.table.add(row{name: fmt.Sprintf("Peak RSS, %d parents, whole workload (MiB)", b.parents), charted: true, target: times(kro, 1),
-		figures: each(func(r *workload.Run) float64 { return float64(r.Usage().PeakRSS) / mebibyte })})
+		figures: runs.figures(func(r *workload.Run) float64 { return float64(r.Usage().PeakRSS) / mebibyte })})
 }
 
 type convergence struct {
@@ -124,7 +116,7 @@ func (b *bench) peakRSS(ctx context.Context, parents, secrets int, names ...stri
 
 func (b *bench) memory(ctx context.Context) {
 	b.table.add(row{name: fmt.Sprintf("Peak RSS, %d parents, to converge (MiB)", b.many), charted: true,
-		figures: b.peakRSS(ctx, b.many, 0, ours, kro), target: times(kro, 1)})
+		figures: b.peakRSS(ctx, b.many, 0, ours, release, kro), target: times(kro, 1)})
 }
 
 func (b *bench) unrelatedSecrets(ctx context.Context) {

@@ -1,4 +1,4 @@
-// Command bench measures Bulkhead beside kro, Flux's ssa and a bare client, and
+// Command bench measures Bulkhead beside its last release, kro, Flux's ssa and a bare client, and
 // prints one table. Run it with `make bench`; `make bench BENCH=-h` lists the flags.
 //
 // A missed target is a result. The exit status is 1 only if something could not be measured.
@@ -22,11 +22,13 @@ import (
 )
 
 type bench struct {
-	parents, many, secrets, size int
-	only                         []string
-	quiet                        time.Duration
-	profile                      string
-	verbose                      bool
+	parents, many, secrets, size, fleet, references int
+	large                                           bool
+	soakFor                                         time.Duration
+	only                                            []string
+	quiet                                           time.Duration
+	profile                                         string
+	verbose                                         bool
 
 	programs *programs
 	started  time.Time
@@ -46,8 +48,11 @@ func main() {
 
 func run() error {
 	b := &bench{started: time.Now(), converged: map[convergence]outcome{}}
-	all := map[string]func(context.Context){"load": b.load, "memory": b.memory, "secrets": b.unrelatedSecrets, "scale": b.scale, "process": b.inProcess}
-	parts := []string{"load", "memory", "secrets", "scale", "process"}
+	all := map[string]func(context.Context){
+		"load": b.load, "memory": b.memory, "secrets": b.unrelatedSecrets, "scale": b.scale, "process": b.inProcess,
+		"references": b.manyReferences, "fleet": b.fleets, "soak": b.soak,
+	}
+	parts := []string{"load", "memory", "secrets", "scale", "process", "references", "fleet", "soak"}
 	b.only = contestants()
 	choose(&parts, "parts", "the parts to run")
 	choose(&b.only, "only", "the contestants to run")
@@ -55,6 +60,10 @@ func run() error {
 	flag.IntVar(&b.many, "many", 500, "parents in the parts memory and scale; scale also runs a tenth")
 	flag.IntVar(&b.secrets, "secrets", 20000, "unrelated Secrets in the part secrets")
 	flag.IntVar(&b.size, "size", 1000, "nodes and items in the part scale, which also runs a tenth")
+	flag.IntVar(&b.references, "references", 300, "references by name in the part references")
+	flag.IntVar(&b.fleet, "fleet", 2000, "parents in the part fleet")
+	flag.BoolVar(&b.large, "large", false, "in the part fleet, also run five times as many parents, and a tenth of those")
+	flag.DurationVar(&b.soakFor, "soak", 0, "how long the part soak runs; it is left out by default")
 	flag.DurationVar(&b.quiet, "quiet", time.Second, "the silence that ends a phase; kro gets its requeue interval more")
 	flag.StringVar(&b.profile, "profile", "", "write Bulkhead's CPU and heap profiles to this `folder`, at some cost to its figures")
 	flag.BoolVar(&b.verbose, "v", false, "show each phase's requests by verb and resource")
@@ -63,8 +72,12 @@ func run() error {
 	switch {
 	case flag.NArg() > 0:
 		return fmt.Errorf("unexpected argument %q", flag.Arg(0))
-	case b.parents < 1 || b.secrets < 1 || b.quiet <= 0:
-		return errors.New("-parents, -secrets and -quiet must be positive")
+	case b.parents < 1 || b.secrets < 1 || b.references < 1 || b.quiet <= 0:
+		return errors.New("-parents, -secrets, -references and -quiet must be positive")
+	case b.fleet <= b.parents && slices.Contains(parts, "fleet"):
+		return errors.New("-fleet must be more than -parents")
+	case b.soakFor > 0 && b.profile != "":
+		return errors.New("-soak and -profile exclude each other")
 	case min(b.many, b.size) < 10 || b.many%10 != 0 || b.size%10 != 0:
 		return errors.New("-many and -size must be positive multiples of 10")
 	case runtime.GOOS != "linux":

@@ -7,6 +7,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 	"time"
@@ -15,17 +16,18 @@ import (
 )
 
 const (
-	ours  = "bulkhead"
-	kro   = "kro"
-	flux  = "flux"
-	floor = "floor"
+	ours    = "bulkhead"
+	release = "release"
+	kro     = "kro"
+	flux    = "flux"
+	floor   = "floor"
 
 	kroModule = "github.com/kubernetes-sigs/kro"
 	// kroRequeue is how long kro may be silent with work still to do.
 	kroRequeue = 3 * time.Second
 )
 
-func contestants() []string { return []string{ours, kro, flux, floor} }
+func contestants() []string { return []string{ours, release, kro, flux, floor} }
 
 // programs builds each contestant when it is first needed. The working directory is this module's.
 type programs struct {
@@ -51,16 +53,22 @@ func (p *programs) controller(ctx context.Context, name, label string) (workload
 	build := []string{"build", "-buildvcs=false", "-o", program}
 	switch name {
 	case ours:
-		build = append([]string{"-C", "../examples"}, build...)
-		if p.profile != "" {
-			overlay, err := p.overlay()
-			if err != nil {
-				return c, err
-			}
-			build = append(build, "-overlay", overlay)
-			c.Command, c.StopSignal = []string{"env", "BENCH_PROFILE=" + filepath.Join(p.profile, label), program}, syscall.SIGUSR1
+		overlay, err := p.overlay()
+		if err != nil {
+			return c, err
 		}
-		build = append(build, "./rgd-controller")
+		build = slices.Concat([]string{"-C", "../examples"}, build, []string{"-overlay", overlay, "./rgd-controller"})
+		if p.profile != "" {
+			c.Command, c.StopSignal = []string{"env", "BENCH_PROFILE=" + filepath.Join(p.profile, label), program}, syscall.SIGUSR1
+		} else if label == soakLabel {
+			c.Command = []string{"env", "BENCH_GAUGES=" + p.gauges(), program}
+		}
+	case release:
+		source, err := p.releaseSource(ctx)
+		if err != nil {
+			return c, err
+		}
+		build = slices.Concat([]string{"-C", filepath.Join(source, "examples")}, build, []string{"-trimpath", "./rgd-controller"})
 	case kro:
 		build = append(build, kroModule+"/cmd/controller")
 		c.Command = append(c.Command,
@@ -86,13 +94,32 @@ func (p *programs) controller(ctx context.Context, name, label string) (workload
 	return c, nil
 }
 
+// releaseSource unpacks the commit that the API is checked against.
+func (p *programs) releaseSource(ctx context.Context) (string, error) {
+	dir := filepath.Join(p.dir, "release-source")
+	if p.built[release] {
+		return dir, nil
+	}
+	const unpack = `mkdir -p "$1" && git -C .. archive "$(cat ../hack/api-baseline)" | tar -x -C "$1"`
+	if out, err := exec.CommandContext(ctx, "sh", "-c", unpack, "sh", dir).CombinedOutput(); err != nil {
+		return "", fmt.Errorf("unpacking the release: %w: %s", err, out)
+	}
+	return dir, nil
+}
+
+func (p *programs) gauges() string { return filepath.Join(p.dir, "gauges") }
+
 func (p *programs) overlay() (string, error) {
 	here, err := os.Getwd()
 	if err != nil {
 		return "", err
 	}
+	probe := "gauges.go"
+	if p.profile != "" {
+		probe = "profiler.go"
+	}
 	text, err := json.Marshal(map[string]map[string]string{"Replace": {
-		filepath.Join(here, "..", "examples", "rgd-controller", "profiler.go"): filepath.Join(here, "testdata", "profiler.go"),
+		filepath.Join(here, "..", "examples", "rgd-controller", probe): filepath.Join(here, "testdata", probe),
 	}})
 	if err != nil {
 		return "", err

@@ -43,16 +43,6 @@ func fractionOfKro(divisor float64) target {
 	return target{fmt.Sprintf("<= %s / %v", kro, divisor), times(kro, 1/divisor).limit}
 }
 
-// either is not missed while one of the two is unknown.
-func either(a, b target) target {
-	return target{a.text + " or " + strings.TrimPrefix(b.text, "<= "), func(f figures) (float64, bool) {
-		first, knowFirst := a.limit(f)
-		second, knowSecond := b.limit(f)
-		limit := max(first, second)
-		return limit, knowFirst && knowSecond || f[ours] <= limit
-	}}
-}
-
 // verdict returns the target in words and numbers, and whether it is met.
 func (r row) verdict() (target, result string) {
 	if r.target.limit == nil {

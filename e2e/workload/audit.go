@@ -58,6 +58,8 @@ func (rs Requests) String() string {
 type auditLog struct {
 	path   string
 	offset int64
+	// watches are those that were open at the offset.
+	watches int
 }
 
 // newAuditLog also returns the flags that make an API server write the log.
@@ -106,6 +108,11 @@ func (a *auditLog) take() (Requests, error) {
 		// A watch is logged when it starts, and again when it ends.
 		if (event.Verb == "watch") == (event.Stage == "ResponseStarted") {
 			requests = append(requests, event.Request)
+		}
+		if event.Verb == "watch" && event.Stage == "ResponseStarted" {
+			a.watches++
+		} else if event.Verb == "watch" {
+			a.watches--
 		}
 	}
 	return requests, nil

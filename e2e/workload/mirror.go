@@ -18,11 +18,16 @@ type mirror struct {
 	stop     func()
 
 	mu      sync.Mutex
-	readyAt map[string]int64
+	parents map[string]generations
 }
 
+type generations struct{ own, ready int64 }
+
+// ownGeneration stands for whichever a parent has.
+const ownGeneration = -1
+
 func follow(parents dynamic.ResourceInterface) *mirror {
-	m := &mirror{readyAt: map[string]int64{}}
+	m := &mirror{parents: map[string]generations{}}
 	_, m.informer = cache.NewInformerWithOptions(cache.InformerOptions{
 		ObjectType: &object{},
 		ListerWatcher: &cache.ListWatch{
@@ -46,14 +51,15 @@ func follow(parents dynamic.ResourceInterface) *mirror {
 func (m *mirror) set(parent any) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	m.readyAt[parent.(*object).GetName()] = readyGeneration(parent.(*object))
+	live := parent.(*object)
+	m.parents[live.GetName()] = generations{live.GetGeneration(), readyGeneration(live)}
 }
 
 func (m *mirror) remove(parent any) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	name, _ := cache.DeletionHandlingObjectToName(parent)
-	delete(m.readyAt, name.Name)
+	delete(m.parents, name.Name)
 }
 
 // holds is the goal that there are exactly n parents, all ready at a generation.
@@ -63,13 +69,13 @@ func (m *mirror) holds(n int, generation int64) step {
 		m.mu.Lock()
 		defer m.mu.Unlock()
 		ready := 0
-		for _, at := range m.readyAt {
-			if at == generation {
+		for _, at := range m.parents {
+			if at.ready == generation || generation == ownGeneration && at.ready == at.own {
 				ready++
 			}
 		}
-		if !synced || ready != n || len(m.readyAt) != n {
-			return fmt.Errorf("%d parents exist and %d are ready, want %d", len(m.readyAt), ready, n)
+		if !synced || ready != n || len(m.parents) != n {
+			return fmt.Errorf("%d parents exist and %d are ready, want %d", len(m.parents), ready, n)
 		}
 		return nil
 	}

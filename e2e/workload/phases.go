@@ -36,7 +36,24 @@ func (r *Run) start(ctx context.Context) error {
 	if r.controller.Bare {
 		watched = parents
 	}
-	return r.phase(ctx, Launch, func(context.Context) error { return r.controller.start() }, r.watches(watched))
+	return r.phase(ctx, Launch, r.startShards, r.watches(watched))
+}
+
+func (r *Run) startShards(context.Context) error {
+	whole := r.controller
+	for i := range r.opts.Shards {
+		shard := whole
+		shard.Command = append(slices.Clip(whole.Command), fmt.Sprintf("-shard=%s=%d", shardLabel, i))
+		if i == 0 {
+			r.controller = shard
+			continue
+		}
+		r.others = append(r.others, &shard)
+		if err := shard.start(); err != nil {
+			return err
+		}
+	}
+	return r.controller.start()
 }
 
 func (r *Run) define(ctx context.Context) error {
@@ -72,14 +89,19 @@ func (r *Run) define(ctx context.Context) error {
 
 // Converge is the phase Create: it makes the parents, and waits until all are ready.
 func (r *Run) Converge(ctx context.Context) error {
-	create := r.eachParent(func(ctx context.Context, i int) error {
-		_, err := r.in(parents).Create(ctx, r.opts.Shape.Parent(i), metav1.CreateOptions{})
-		return err
-	})
-	if err := r.phase(ctx, Create, create, r.mirror.holds(r.opts.Parents, 1)); err != nil {
+	if err := r.phase(ctx, Create, r.eachParent(r.createParent), r.mirror.holds(r.opts.Parents, 1)); err != nil {
 		return err
 	}
 	return r.expectChildren(ctx, r.opts.Parents*r.opts.Shape.Children)
+}
+
+func (r *Run) createParent(ctx context.Context, i int) error {
+	parent := r.opts.Shape.Parent(i)
+	if r.opts.Shards > 0 {
+		parent.SetLabels(map[string]string{shardLabel: fmt.Sprint(i % r.opts.Shards)})
+	}
+	_, err := r.in(parents).Create(ctx, parent, metav1.CreateOptions{})
+	return err
 }
 
 // Lifecycle runs the phases of [App], from Create to Delete. A bare controller is not asked to repair.

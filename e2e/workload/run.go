@@ -30,6 +30,8 @@ type Options struct {
 	Parents int
 	// Secrets is how many unrelated Secrets the namespace holds from the start.
 	Secrets int
+	// Shards is how many controllers share the parents. Only the first is measured.
+	Shards int
 	// Quiet is the silence that ends a phase. With none it ends at its goal.
 	Quiet time.Duration
 	// Patience bounds each wait. The default is 10 minutes.
@@ -47,6 +49,10 @@ type Phase struct {
 	CPU      time.Duration
 	// PeakRSS is the most bytes that the controller has held, in this phase or before.
 	PeakRSS int64
+	// Watches are those that the controller had open at its end.
+	Watches int
+	// Edits are the times from an edit of a parent to the write of its child, shortest first.
+	Edits []time.Duration
 }
 
 // Run is one controller on a fresh control plane.
@@ -60,7 +66,9 @@ type Run struct {
 	client     dynamic.Interface
 	audit      *auditLog
 	controller process
+	others     []*process // the other shards
 	mirror     *mirror
+	churned    int      // how many parents Churn has replaced
 	requests   Requests // of the phase under way
 }
 
@@ -86,6 +94,9 @@ func (r *Run) Usage() Usage { return r.controller.usage() }
 // Close ends the controller and the control plane.
 func (r *Run) Close() (err error) {
 	r.controller.stop()
+	for _, other := range r.others {
+		other.stop()
+	}
 	if r.mirror != nil {
 		r.mirror.stop()
 	}
@@ -214,7 +225,7 @@ func (r *Run) phase(ctx context.Context, name string, action step, goals ...step
 		return err
 	}
 	after := r.Usage()
-	r.Phases[name] = Phase{Name: name, Elapsed: elapsed, Requests: r.requests, CPU: after.CPU - before.CPU, PeakRSS: after.PeakRSS}
+	r.Phases[name] = Phase{Name: name, Elapsed: elapsed, Requests: r.requests, CPU: after.CPU - before.CPU, PeakRSS: after.PeakRSS, Watches: r.audit.watches}
 	r.requests = nil
 	if r.opts.Progress != nil {
 		r.opts.Progress(r.Phases[name])
@@ -242,7 +253,7 @@ func (r *Run) await(ctx context.Context, goals ...step) error {
 		if time.Now().After(deadline) {
 			return fmt.Errorf("after %v: %w", r.opts.Patience, unmet)
 		}
-		if err := sleep(ctx, 10*time.Millisecond); err != nil {
+		if err := sleep(ctx, max(10*time.Millisecond, time.Duration(r.opts.Parents)*5*time.Microsecond)); err != nil {
 			return err
 		}
 	}

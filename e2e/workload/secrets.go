@@ -23,6 +23,30 @@ func (r *Run) addSecrets(ctx context.Context) error {
 	})
 }
 
+// ChangeSources is the phase in which each referenced Secret changes.
+const ChangeSources = "change each reference"
+
+// Refer gives each parent of a [Reader] its Secret, converges, and then has every Secret's change followed.
+func (r *Run) Refer(ctx context.Context) error {
+	err := each(ctx, r.opts.Parents, func(ctx context.Context, i int) error {
+		source := &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Name: parentName(i), Labels: map[string]string{"version": "first"}}}
+		_, err := r.plane.Client().CoreV1().Secrets(Namespace).Create(ctx, source, metav1.CreateOptions{})
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	if err := r.Converge(ctx); err != nil {
+		return err
+	}
+	seen, err := r.followConfigMaps(ctx)
+	if err != nil {
+		return err
+	}
+	defer seen.stop()
+	return r.phase(ctx, ChangeSources, r.patchEach(secrets, "", `{"metadata": {"labels": {"version": "second"}}}`), seen.count("value", "second", r.opts.Parents))
+}
+
 // Exposure returns the names of the unrelated Secrets that a request is about,
 // or that the server would give in answer to it.
 func (r *Run) Exposure(ctx context.Context, q Request) ([]string, error) {

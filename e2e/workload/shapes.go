@@ -16,6 +16,7 @@ const (
 	Namespace  = "load"
 	group      = "load.example.com"
 	childLabel = group + "/app"
+	shardLabel = group + "/shard"
 )
 
 var (
@@ -88,6 +89,13 @@ func Collection(n int) Shape {
 		"template": configMap("${page.name}", "${page.value}"),
 	}
 	return Shape{define(fields{"items": "[]map[string]string"}, node), fields{"items": items}, n}
+}
+
+// Reader has a reference to the Secret of the parent's name, and a ConfigMap with that Secret's version.
+func Reader() Shape {
+	reference := fields{"id": "source", "externalRef": fields{"apiVersion": "v1", "kind": "Secret", "metadata": fields{"name": "${schema.metadata.name}"}}}
+	echo := fields{"id": "echo", "template": configMap("echo", "${source.metadata.labels.version}")}
+	return Shape{define(fields{"message": "string"}, reference, echo), fields{"message": "first"}, 1}
 }
 
 // Parent returns the i-th parent.

@@ -31,7 +31,7 @@ func TestCreation(t *testing.T) {
 		op.awaitCondition("Migrated", "Waiting", "members")
 		op.awaitNames("Job")
 		op.awaitNames("ServiceMonitor", "orders")
-		equal(t, "the buckets", op.mock.Buckets(), map[string]bucket.Settings{archiveName: {RetentionDays: 7}})
+		equal(t, "the buckets", op.mock.Buckets(), map[string]bucket.Settings{archive: {RetentionDays: 7}})
 
 		for _, name := range allMembers {
 			startMember(op.Cluster, name)
@@ -44,7 +44,7 @@ func TestCreation(t *testing.T) {
 		status := database(op.Cluster).Status
 		equal(t, "the host", status.Host, host)
 		equal(t, "the ready members", status.ReadyMembers, 3)
-		equal(t, "the archive", status.ArchiveURL, "s3://"+archiveName)
+		equal(t, "the archive", status.ArchiveURL, "s3://"+archive)
 	})
 }
 
@@ -276,7 +276,7 @@ func TestAStoreThatIsDown(t *testing.T) {
 		op.awaitCondition("Ready", "Failed", "archive", errStoreDown.Error())
 		store.down.Store(false)
 		op.awaitCondition("Ready", "Ready")
-		equal(t, "the retention", op.mock.Buckets()[archiveName].RetentionDays, 30)
+		equal(t, "the retention", op.mock.Buckets()[archive].RetentionDays, 30)
 
 		// The Database stays for as long as its bucket does.
 		store.down.Store(true)

@@ -54,7 +54,7 @@ func TestOnARealServer(t *testing.T) {
 	op.roll()
 	op.migrate("17")
 	equal(t, "the size", sizeOf(claim(op, "orders-2-data")), "20Gi")
-	equal(t, "the buckets", mock.Buckets(), map[string]bucket.Settings{archiveName: {RetentionDays: 30}})
+	equal(t, "the buckets", mock.Buckets(), map[string]bucket.Settings{archive: {RetentionDays: 30}})
 
 	t.Log("After the Job's TTL, a new process writes nothing.")
 	admin.Delete("Job", migration)

@@ -27,10 +27,10 @@ const (
 	sample      = "../../config/samples/orders.yaml"
 	catalog     = "../../config/samples/catalog.yaml"
 
-	host        = "orders.default.svc"
-	archiveName = "archive.default.orders"
-	migration   = "orders-migration"
-	backup      = "orders-backup"
+	host      = "orders.default.svc"
+	archive   = "archive.default.orders"
+	migration = "orders-migration"
+	backup    = "orders-backup"
 )
 
 func list[T any](c *clustertest.Cluster, kind string) []*T {

@@ -1,0 +1,104 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"math"
+	"time"
+
+	"github.com/bulkhead/bulkhead/e2e/workload"
+)
+
+const fleetPatience = time.Hour
+
+func (b *bench) manyReferences(ctx context.Context) {
+	watches, memory := figures{}, figures{}
+	for _, name := range []string{ours, release} {
+		opts := workload.Options{Shape: workload.Reader(), Parents: b.references, Secrets: b.secrets, Quiet: b.quiet}
+		if run := b.play(ctx, name, fmt.Sprint("references-", b.references), opts, (*workload.Run).Refer); run != nil {
+			watches[name] = float64(run.Phases[workload.ChangeSources].Watches - run.Phases[workload.Define].Watches)
+			memory[name] = float64(run.Usage().PeakRSS) / mebibyte
+		}
+	}
+	b.table.add(row{name: fmt.Sprintf("Watches for %d references by name", b.references), figures: watches, target: atMost(40)})
+	b.table.add(row{name: fmt.Sprintf("  peak RSS, beside %d unrelated Secrets (MiB)", b.secrets), figures: memory})
+}
+
+// A fleet has the runs of one size, by contestant.
+type fleet map[string]*workload.Run
+
+func (f fleet) figures(figure func(*workload.Run) float64) figures {
+	all := figures{}
+	for name, run := range f {
+		all[name] = figure(run)
+	}
+	return all
+}
+
+func (b *bench) fleets(ctx context.Context) {
+	few, runs := b.peakRSS(ctx, b.parents, 0, ours, release), b.playFleet(ctx, b.fleet, ours, release)
+	further := figures{}
+	for name, run := range runs {
+		if base, ran := few[name]; ran {
+			further[name] = (float64(run.Phases[workload.Create].PeakRSS)/mebibyte - base) * 1024 / float64(b.fleet-b.parents)
+		}
+	}
+	b.table.add(row{name: fmt.Sprintf("Peak RSS for each further parent, at %d (KiB)", b.fleet), figures: further, target: atMost(35), charted: true})
+	b.reportFleet(b.fleet, runs, target{})
+	b.shards(ctx, runs[ours], few[ours])
+	if !b.large {
+		return
+	}
+	small, large := b.playFleet(ctx, b.fleet/2, ours)[ours], b.playFleet(ctx, 5*b.fleet, ours, release)
+	b.reportFleet(5*b.fleet, large, atMost(400))
+	if small != nil && large[ours] != nil {
+		name := fmt.Sprintf("%d to %d parents: ", b.fleet/2, 5*b.fleet)
+		restart := func(r *workload.Run) float64 { return r.Phases[workload.BusyRestart].Elapsed.Seconds() }
+		b.table.add(ratio(name+"controller CPU", "s", small.Usage().CPU.Seconds(), large[ours].Usage().CPU.Seconds(), 11))
+		b.table.add(ratio(name+"restart", "s", restart(small), restart(large[ours]), 11))
+	}
+}
+
+func (b *bench) playFleet(ctx context.Context, parents int, names ...string) fleet {
+	runs := fleet{}
+	for _, name := range names {
+		opts := workload.Options{Parents: parents, Quiet: b.quiet, Patience: fleetPatience}
+		if run := b.play(ctx, name, fmt.Sprint("fleet-", parents), opts, (*workload.Run).Fleet); run != nil {
+			runs[name] = run
+		}
+	}
+	return runs
+}
+
+func (b *bench) reportFleet(parents int, runs fleet, memory target) {
+	add := func(name string, limit target, figure func(*workload.Run) float64) {
+		b.table.add(row{name: name, figures: runs.figures(figure), target: limit})
+	}
+	add(fmt.Sprintf("%d parents: peak RSS (MiB)", parents), memory, func(r *workload.Run) float64 { return float64(r.Usage().PeakRSS) / mebibyte })
+	add("  controller CPU (s)", target{}, func(r *workload.Run) float64 { return r.Usage().CPU.Seconds() })
+	for _, phase := range []string{workload.Create, workload.BusyRestart, workload.BusySwap} {
+		add("  "+phase+" (s)", target{}, func(r *workload.Run) float64 { return r.Phases[phase].Elapsed.Seconds() })
+		if phase != workload.Create {
+			add("    edit to write, median (s)", target{}, func(r *workload.Run) float64 { return quantile(r.Phases[phase].Edits, 0.5) })
+			add("    edit to write, p90 (s)", target{}, func(r *workload.Run) float64 { return quantile(r.Phases[phase].Edits, 0.9) })
+			add("    edit to write, p99 (s)", atMost(1), func(r *workload.Run) float64 { return quantile(r.Phases[phase].Edits, 0.99) })
+		}
+	}
+}
+
+// quantile is by nearest rank, in seconds.
+func quantile(sorted []time.Duration, q float64) float64 {
+	return sorted[int(math.Ceil(q*float64(len(sorted))))-1].Seconds()
+}
+
+// shards compares what one of two shards holds with what a lone controller does, both above the MiB that a few parents take.
+func (b *bench) shards(ctx context.Context, whole *workload.Run, base float64) {
+	if whole == nil {
+		return
+	}
+	opts := workload.Options{Parents: b.fleet, Shards: 2, Patience: fleetPatience}
+	if half := b.play(ctx, ours, fmt.Sprint("shards-", b.fleet), opts, (*workload.Run).Converge); half != nil {
+		above := func(r *workload.Run) float64 { return float64(r.Phases[workload.Create].PeakRSS)/mebibyte - base }
+		b.table.add(ratio(fmt.Sprintf("One shard of two, RSS above that of %d parents", b.parents), "MiB", above(whole), above(half), 0.6))
+	}
+}
