@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"maps"
 	"slices"
 	"sync"
 	"time"
@@ -11,13 +12,16 @@ import (
 	"github.com/go-logr/logr"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	apiwatch "k8s.io/apimachinery/pkg/watch"
-	"k8s.io/client-go/util/workqueue"
 
 	"github.com/bulkhead/bulkhead/applyset"
 	"github.com/bulkhead/bulkhead/informer"
+	"github.com/bulkhead/bulkhead/internal/marks"
+	"github.com/bulkhead/bulkhead/internal/object"
+	"github.com/bulkhead/bulkhead/internal/queue"
 	"github.com/bulkhead/bulkhead/internal/retry"
 )
 
@@ -31,17 +35,20 @@ type ControllerOptions struct {
 
 // Controller watches the parents of one kind and reconciles them with an
 // engine, from a queue of its own. The kind need not be served or allowed yet.
+//
+// Edits and deletions go first, then drift, then new parents and retries, and last the sweep
+// after a start or a new graph. Every fourth turn goes to the parent that has waited longest.
 type Controller struct {
 	engine *Engine
 	kind   schema.GroupVersionKind
 	opts   ControllerOptions
 
-	queue  workqueue.TypedDelayingInterface[types.NamespacedName]
+	queue  *queue.Queue[types.NamespacedName]
 	leases map[string]*informer.Lease // by namespace, "" for all
 
 	mu sync.Mutex
-	// held are the parents that wait for their watch to be healthy, and failing those whose pass could not start.
-	held    map[types.NamespacedName]bool
+	// held are the parents that wait for a cache, and failing those whose pass could not start.
+	held    map[types.NamespacedName]queue.Priority
 	failing map[types.NamespacedName]retry.Backoff
 }
 
@@ -56,16 +63,18 @@ func NewController(engine *Engine, kind schema.GroupVersionKind, opts Controller
 		return nil, errors.New("ControllerOptions.Workers is negative")
 	}
 	opts.Workers = cmp.Or(opts.Workers, 16)
-	return &Controller{engine: engine, kind: kind, opts: opts, held: map[types.NamespacedName]bool{}, failing: map[types.NamespacedName]retry.Backoff{}}, nil
+	return &Controller{
+		engine: engine, kind: kind, opts: opts, queue: queue.New[types.NamespacedName](),
+		held: map[types.NamespacedName]queue.Priority{}, failing: map[types.NamespacedName]retry.Backoff{},
+	}, nil
 }
 
 // Start runs until ctx ends, and returns when its workers have. It logs to ctx's logr.Logger.
 func (c *Controller) Start(ctx context.Context) error {
-	if err := c.engine.begin(); err != nil {
+	if err := c.engine.begin(c.resume); err != nil {
 		return err
 	}
-	c.queue = workqueue.NewTypedDelayingQueue[types.NamespacedName]()
-	defer c.engine.OnWake(c.queue.Add)()
+	defer c.engine.parents.onWake(c.queue.Add)()
 
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
@@ -82,7 +91,7 @@ func (c *Controller) Start(ctx context.Context) error {
 	}
 	runErr := c.engine.run(ctx)
 	cancel()
-	c.queue.ShutDown()
+	c.queue.Close()
 	workers.Wait()
 	for _, lease := range c.leases {
 		lease.Release()
@@ -111,16 +120,42 @@ func (c *Controller) onEvent(event informer.Event) {
 	if event.Type != apiwatch.Deleted && slices.Contains(event.Object.GetFinalizers(), metav1.FinalizerOrphanDependents) {
 		c.engine.applier.Remember(event.Object) // the garbage collector may take it off before a worker looks
 	}
-	c.queue.Add(types.NamespacedName{Namespace: event.Object.GetNamespace(), Name: event.Object.GetName()})
+	c.queue.Add(types.NamespacedName{Namespace: event.Object.GetNamespace(), Name: event.Object.GetName()}, priorityOf(event))
+}
+
+func priorityOf(event informer.Event) queue.Priority {
+	switch parent := event.Object; {
+	case event.Type == apiwatch.Deleted:
+		return queue.Drift
+	case object.Terminating(parent), isAhead(parent):
+		return queue.Edit
+	case event.Old != nil && object.EqualBut(withoutMarks(event.Old), withoutMarks(parent), "finalizers"):
+		return queue.Due // most likely a write of our own
+	case event.Old == nil && object.Label(parent, marks.ID) == "":
+		return queue.Due
+	case event.Initial:
+		return queue.Sweep
+	}
+	return queue.Edit
+}
+
+// resume gives the parents that wait for a cache another try.
+func (c *Controller) resume() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for _, name := range slices.SortedFunc(maps.Keys(c.held), compareNames) {
+		c.queue.Add(name, c.held[name])
+	}
+	c.held = map[types.NamespacedName]queue.Priority{}
+}
+
+func compareNames(a, b types.NamespacedName) int {
+	return cmp.Or(cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Name, b.Name))
 }
 
 func (c *Controller) onHealth(health informer.Health) {
 	if health.State == informer.Healthy {
-		c.mu.Lock()
-		for name := range c.held {
-			c.queue.Add(name)
-		}
-		c.mu.Unlock()
+		c.resume()
 	}
 	c.engine.watches.observe(health)
 	if c.opts.OnHealth != nil {
@@ -129,15 +164,15 @@ func (c *Controller) onHealth(health informer.Health) {
 }
 
 func (c *Controller) work(ctx context.Context) bool {
-	name, shutDown := c.queue.Get()
-	if shutDown {
+	name, priority, open := c.queue.Get()
+	if !open {
 		return false
 	}
 	defer c.queue.Done(name)
 	if ctx.Err() != nil {
 		return false
 	}
-	wait, err := c.reconcile(ctx, name)
+	wait, err := c.reconcile(ctx, name, priority)
 	if err != nil && ctx.Err() == nil {
 		logr.FromContextOrDiscard(ctx).Error(err, "The pass could not start", "kind", c.kind.Kind, "parent", name.String())
 	}
@@ -160,32 +195,41 @@ func (c *Controller) backOff(name types.NamespacedName, err error) (wait time.Du
 	return wait
 }
 
-func (c *Controller) hold(name types.NamespacedName, held bool) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if held {
-		c.held[name] = true
-	} else {
-		delete(c.held, name)
-	}
-}
-
-func (c *Controller) reconcile(ctx context.Context, name types.NamespacedName) (retryAfter time.Duration, err error) {
+// fetch returns a parent from the cache, or holds it back until a cache's health changes.
+func (c *Controller) fetch(name types.NamespacedName, priority queue.Priority) (parent *unstructured.Unstructured, isHeld bool) {
 	lease := c.leases[name.Namespace]
 	for _, only := range c.leases {
 		if lease == nil { // the watch spans all namespaces, or the kind has none
 			lease = only
 		}
 	}
-	c.hold(name, true) // before the read, so that a recovery just after it is not missed
-	parent, err := lease.Get(name.Namespace, name.Name)
-	if err != nil && !apierrors.IsNotFound(err) {
+	c.mu.Lock() // across the reads, so that a recovery just after them is not missed
+	defer c.mu.Unlock()
+	isHeld = priority == queue.Sweep && c.engine.watches.areFilling()
+	if !isHeld {
+		var err error
+		parent, err = lease.Get(name.Namespace, name.Name)
+		isHeld = err != nil && !apierrors.IsNotFound(err)
+	}
+	if isHeld {
+		c.held[name] = max(priority, c.held[name])
+	} else {
+		delete(c.held, name)
+	}
+	return parent, isHeld
+}
+
+func (c *Controller) reconcile(ctx context.Context, name types.NamespacedName, priority queue.Priority) (retryAfter time.Duration, err error) {
+	parent, isHeld := c.fetch(name, priority)
+	if isHeld {
 		return 0, nil
 	}
-	c.hold(name, false)
-	if err != nil {
+	if parent == nil {
 		c.engine.Forget(name)
 		return 0, nil
+	}
+	if wait, isEcho := c.engine.isEcho(ctx, parent); isEcho {
+		return wait, nil
 	}
 	result, err := c.engine.Reconcile(ctx, parent)
 	if err != nil {

@@ -21,6 +21,7 @@ import (
 	"github.com/bulkhead/bulkhead/internal/gate"
 	"github.com/bulkhead/bulkhead/internal/kube"
 	"github.com/bulkhead/bulkhead/internal/object"
+	"github.com/bulkhead/bulkhead/internal/queue"
 )
 
 // Engine reconciles the parents of one kind.
@@ -35,9 +36,10 @@ type Engine struct {
 	// statusGate is the line that the parents' own writes wait in.
 	statusGate gate.Gate
 
-	logger  atomic.Pointer[logr.Logger] // of Start's context
-	program atomic.Pointer[program]
-	started atomic.Bool
+	logger   atomic.Pointer[logr.Logger] // of Start's context
+	program  atomic.Pointer[program]
+	selected programs
+	started  atomic.Bool
 }
 
 // New returns an engine for a graph, which may be nil until SetGraph or with
@@ -94,17 +96,18 @@ func New(cfg *rest.Config, g *graph.Graph, opts Options) (e *Engine, err error) 
 // Start runs the engine's caches until ctx ends. An engine runs once. While it
 // does not run, a pass reads from the server and nothing wakes a parent.
 func (e *Engine) Start(ctx context.Context) error {
-	if err := e.begin(); err != nil {
+	if err := e.begin(func() {}); err != nil {
 		return err
 	}
 	return e.run(ctx)
 }
 
-func (e *Engine) begin() error {
+// begin takes a function to call whenever the health of a watch changes.
+func (e *Engine) begin(onHealth func()) error {
 	if e.started.Swap(true) {
 		return errors.New("bulkhead: the engine was started before")
 	}
-	e.watches.start()
+	e.watches.start(onHealth)
 	e.watches.pin(e.graphTargets)
 	return nil
 }
@@ -114,7 +117,7 @@ func (e *Engine) run(ctx context.Context) error {
 	e.logger.Store(new(logr.FromContextOrDiscard(ctx)))
 	wake := func(ref applyset.Ref) {
 		if p := e.parents.withID(applyset.ID(ref)); p != nil {
-			e.parents.wake("a request was answered, or its turn came", p)
+			e.parents.wake("a request was answered, or its turn came", queue.Due, p)
 		}
 	}
 	e.statusGate.OnInvite(func(ref object.Ref) { wake(applyset.Ref(ref)) })
@@ -137,7 +140,7 @@ func (e *Engine) run(ctx context.Context) error {
 func (e *Engine) SetGraph(g *graph.Graph) {
 	e.program.Store(newProgram(g))
 	e.watches.pin(e.graphTargets)
-	e.parents.ask("the graph changed", e.parents.all()...)
+	e.parents.ask("the graph changed", queue.Sweep, e.parents.all()...)
 }
 
 // Health returns the health of each watch that the engine holds for children and references.

@@ -13,6 +13,7 @@ import (
 
 // members are a set's objects in one watch. One read serves each of their namespaces once.
 type members struct {
+	id         string
 	list       map[string]any
 	items      map[string][]unstructured.Unstructured
 	namespaces []string
@@ -20,14 +21,14 @@ type members struct {
 }
 
 func (r *reads) membersIn(lease *informer.Lease, id string, isUsedUp func(*members) bool) (*members, error) {
-	if m := r.members[lease]; m != nil && !isUsedUp(m) {
+	if m := r.members[lease]; m != nil && m.id == id && !isUsedUp(m) {
 		return m, nil
 	}
 	list, err := lease.ByIndex(setIndex, id)
 	if err != nil {
 		return nil, err
 	}
-	m := &members{list: list.Object, items: map[string][]unstructured.Unstructured{}, served: map[string]bool{}}
+	m := &members{id: id, list: list.Object, items: map[string][]unstructured.Unstructured{}, served: map[string]bool{}}
 	for _, item := range list.Items {
 		namespace := item.GetNamespace()
 		m.items[namespace], m.namespaces = append(m.items[namespace], item), append(m.namespaces, namespace)

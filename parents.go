@@ -16,7 +16,9 @@ import (
 
 	"github.com/bulkhead/bulkhead/applyset"
 	"github.com/bulkhead/bulkhead/informer"
+	"github.com/bulkhead/bulkhead/internal/lifecycle"
 	"github.com/bulkhead/bulkhead/internal/outputs"
+	"github.com/bulkhead/bulkhead/internal/queue"
 	"github.com/bulkhead/bulkhead/internal/retry"
 )
 
@@ -30,24 +32,29 @@ type parent struct {
 	turn chan struct{} // held for a pass, and to use the history
 	history
 
-	woken []string        // guarded by the parents' mutex
-	asked int             // how often Wake has named it, likewise
-	using map[*watch]bool // guarded by the watches' mutex
+	woken   []string        // guarded by the parents' mutex
+	changes []change        // that wait for the turn, likewise
+	asked   int             // how often Wake has named it, likewise
+	using   map[*watch]bool // guarded by the watches' mutex
 }
 
 // history is of one uid.
 type history struct {
 	uid types.UID
 	// version is the resourceVersion that the last pass left, and due when that wanted the next.
-	version  string
-	due      time.Time
-	tornDown bool
+	version    string
+	generation int64
+	due        time.Time
+	tornDown   bool
 	// warned digests the warnings that were last logged.
 	warned string
 	// vouched has the versions of references that the server has confirmed.
 	vouched map[informer.Target]string
 	// verdict is the status of Ready after the last walk.
 	verdict metav1.ConditionStatus
+	// sieve and settled judge events. Either may be nil.
+	sieve   lifecycle.Sieve
+	settled *settlement
 
 	saved                    outputs.Memory
 	backoff, userCodeBackoff retry.Backoff
@@ -65,7 +72,20 @@ type parents struct {
 	mu     sync.Mutex
 	kind   schema.GroupKind
 	byID   map[string]*parent
-	wakers []*func(types.NamespacedName) // never changed in place
+	wakers []*waker // never changed in place
+}
+
+type waker func(types.NamespacedName, queue.Priority)
+
+func (ps *parents) onWake(wake waker) (cancel func()) {
+	ps.mu.Lock()
+	defer ps.mu.Unlock()
+	ps.wakers = append(slices.Clip(ps.wakers), &wake)
+	return func() {
+		ps.mu.Lock()
+		defer ps.mu.Unlock()
+		ps.wakers = slices.DeleteFunc(slices.Clone(ps.wakers), func(other *waker) bool { return other == &wake })
+	}
 }
 
 // takeTurn returns a parent that is the caller's until endTurn.
@@ -88,8 +108,21 @@ func (ps *parents) takeTurn(ctx context.Context, ref applyset.Ref) (*parent, err
 	return nil, ctx.Err()
 }
 
+func (p *parent) tryTurn() bool {
+	select {
+	case p.turn <- struct{}{}:
+		return true
+	default:
+		return false
+	}
+}
+
+// endTurn also does what others have left for whoever has the turn.
 func (ps *parents) endTurn(p *parent) {
-	<-p.turn
+	for again := true; again; again = ps.hasChanges(p) && p.tryTurn() {
+		ps.sift(p)
+		<-p.turn
+	}
 	if p.forgotten.Load() {
 		ps.forget(p)
 	}
@@ -98,11 +131,9 @@ func (ps *parents) endTurn(p *parent) {
 // forget never waits for a pass, since it may be called from one.
 func (ps *parents) forget(p *parent) {
 	p.forgotten.Store(true)
-	select {
-	case p.turn <- struct{}{}:
+	if p.tryTurn() {
 		ps.drop(p)
 		<-p.turn
-	default:
 	}
 }
 
@@ -155,37 +186,52 @@ func (ps *parents) all() []*parent {
 // mostCauses is how many causes a result names, of a wake-up or of a condition.
 const mostCauses = 3
 
-func (ps *parents) wake(cause string, woken ...*parent) {
-	slices.SortFunc(woken, func(a, b *parent) int { return strings.Compare(a.id, b.id) }) // so that runs repeat
+func (ps *parents) wake(cause string, priority queue.Priority, woken ...*parent) {
+	ps.noteCause(cause, woken...)
+	for _, p := range inOrder(woken) {
+		ps.tell(p.name(), priority)
+	}
+}
+
+// inOrder sorts parents, so that runs repeat.
+func inOrder(all []*parent) []*parent {
+	slices.SortFunc(all, func(a, b *parent) int { return strings.Compare(a.id, b.id) })
+	return all
+}
+
+func (ps *parents) noteCause(cause string, woken ...*parent) {
 	ps.mu.Lock()
+	defer ps.mu.Unlock()
 	for _, p := range woken {
 		if len(p.woken) < mostCauses && !slices.Contains(p.woken, cause) {
 			p.woken = append(p.woken, cause)
 		}
 	}
-	ps.mu.Unlock()
-	for _, p := range woken {
-		ps.tell(p.name())
-	}
 }
 
-func (ps *parents) tell(name types.NamespacedName) {
+func (ps *parents) isWoken(p *parent) bool {
+	ps.mu.Lock()
+	defer ps.mu.Unlock()
+	return len(p.woken) > 0
+}
+
+func (ps *parents) tell(name types.NamespacedName, priority queue.Priority) {
 	ps.mu.Lock()
 	wakers := ps.wakers
 	ps.mu.Unlock()
 	for _, wake := range wakers {
-		(*wake)(name)
+		(*wake)(name, priority)
 	}
 }
 
 // ask is wake for the engine's user, who knows of a change that the engine cannot see.
-func (ps *parents) ask(cause string, woken ...*parent) {
+func (ps *parents) ask(cause string, priority queue.Priority, woken ...*parent) {
 	ps.mu.Lock()
 	for _, p := range woken {
 		p.asked++
 	}
 	ps.mu.Unlock()
-	ps.wake(cause, woken...)
+	ps.wake(cause, priority, woken...)
 }
 
 // takeCauses returns what has woken a parent since it was last called.

@@ -13,6 +13,7 @@ import (
 	"github.com/bulkhead/bulkhead/applyset"
 	"github.com/bulkhead/bulkhead/graph"
 	"github.com/bulkhead/bulkhead/internal/kube"
+	"github.com/bulkhead/bulkhead/internal/lifecycle"
 	"github.com/bulkhead/bulkhead/internal/marks"
 	"github.com/bulkhead/bulkhead/internal/object"
 	"github.com/bulkhead/bulkhead/internal/retry"
@@ -31,9 +32,15 @@ type pass struct {
 
 	wake           retry.Wake
 	userCodeFailed bool
+	// metOtherWrite says that someone else has changed the parent between given and current.
+	metOtherWrite bool
+	sight         lifecycle.Sight // of the graph that it has walked
 	// inputs sums up the versions of all that the pass has read, in any order.
 	inputs atomic.Uint64
 }
+
+// Witness implements [lifecycle.Witness].
+func (ps *pass) Witness(sight lifecycle.Sight) { ps.sight = sight }
 
 func (ps *pass) observe(version string) {
 	ps.inputs.Add(crc64.Checksum([]byte(version), crc64.MakeTable(crc64.ISO)))
@@ -66,6 +73,7 @@ func (ps *pass) walk(ctx context.Context, program *program) (*Result, error) {
 	result := x.conclude(walked, applied)
 	result.judge(generation, ps.options.DryRun)
 	x.noteRun(ctx, result)
+	ps.metOtherWrite = x.MetOtherWrite()
 	return result, nil
 }
 

@@ -2,6 +2,7 @@ package bulkhead
 
 import (
 	"slices"
+	"sync"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
@@ -21,6 +22,8 @@ type program struct {
 	writers, optional map[string]bool
 	roles             map[string]lifecycle.Role
 	onDelete          map[string]*graph.NodeInfo
+	// references are the nodes that read or patch others' objects.
+	references []string
 }
 
 func newProgram(g *graph.Graph) *program {
@@ -41,6 +44,9 @@ func newProgram(g *graph.Graph) *program {
 		if node.OnDelete {
 			p.onDelete[node.ID] = &node
 		}
+		if node.Type == graph.ReferenceNode || node.Type == graph.PatchNode {
+			p.references = append(p.references, node.ID)
+		}
 		writer := applyset.Node{ID: node.ID, DependsOn: makers}
 		switch node.Type {
 		case graph.ValueNode, graph.ReferenceNode:
@@ -59,6 +65,27 @@ func newProgram(g *graph.Graph) *program {
 		p.nodes, p.writers[node.ID] = append(p.nodes, writer), true
 	}
 	return p
+}
+
+// mostPrograms is how many of the graphs that Options.SelectGraph has returned stay prepared.
+const mostPrograms = 8
+
+type programs struct {
+	mu     sync.Mutex
+	recent []*program
+}
+
+func (ps *programs) programOf(g *graph.Graph) *program {
+	if g == nil {
+		return nil
+	}
+	ps.mu.Lock()
+	defer ps.mu.Unlock()
+	if i := slices.IndexFunc(ps.recent, func(p *program) bool { return p.graph == g }); i >= 0 {
+		return ps.recent[i]
+	}
+	ps.recent = slices.Insert(ps.recent[:min(len(ps.recent), mostPrograms-1)], 0, newProgram(g))
+	return ps.recent[0]
 }
 
 func withKinds(kinds []schema.GroupVersionKind, more ...schema.GroupVersionKind) []schema.GroupVersionKind {

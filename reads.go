@@ -29,6 +29,8 @@ type reads struct {
 	parent  *parent  // nil in a plan, which starts no watch
 	program *program // nil if there is none
 	hooks   lifecycle.Hooks
+	// A parent that is edited or deleted does not wait for a large cache.
+	isEdited, isDeleted bool
 
 	mu        sync.Mutex
 	graceLeft time.Duration // not zero if a cache was catching up
@@ -71,10 +73,16 @@ func (r *reads) cached(ctx context.Context, key watchKey, read func(*informer.Le
 		return err
 	}
 	health := unknown.Health
+	if isFilling(health) && (r.isDeleted || r.isEdited && !key.members) {
+		return applyset.ErrNotCached
+	}
 	if left := graceLeft(health); left > 0 {
 		r.mu.Lock()
 		defer r.mu.Unlock()
 		r.graceLeft = retry.Sooner(r.graceLeft, left)
+		if r.isEdited && isFilling(health) && key.members {
+			return fmt.Errorf("%w: %w", err, lifecycle.ErrFilling)
+		}
 		return err
 	}
 	if !r.serverMayAnswer(ctx, health) {
@@ -99,9 +107,14 @@ func isCatchingUp(health informer.Health) bool {
 	return health.State == informer.Syncing || health.State == informer.Stale
 }
 
+// isFilling reports whether a long first list is making progress.
+func isFilling(health informer.Health) bool { return health.Listed > 0 }
+
 // graceLeft is how much longer a watch may hold back the status, or zero.
 func graceLeft(health informer.Health) time.Duration {
-	if !isCatchingUp(health) {
+	if isFilling(health) { // or every parent would add its own lists to the server's load
+		return syncGrace
+	} else if !isCatchingUp(health) {
 		return 0
 	}
 	return max(syncGrace-time.Since(health.Since), 0)

@@ -65,6 +65,7 @@ func (ps *pass) runInTurn(ctx context.Context) (result *Result, ran bool, err er
 	if p.tornDown {
 		return ps.goneAlready(), false, nil
 	}
+	p.settled = nil
 	arrived := ps.current.GetResourceVersion()
 	if err := ps.catchUp(); err != nil {
 		return nil, false, err
@@ -73,7 +74,9 @@ func (ps *pass) runInTurn(ctx context.Context) (result *Result, ran bool, err er
 		p.forgotten.Store(true)
 		return ps.stopped(metav1.ConditionUnknown, ReasonOtherShard, "its labels do not match "+e.shard.String()), false, nil
 	}
-	ps.parent, ps.reads = p, &reads{engine: e, parent: p}
+	walked := ps.current
+	isEdited := isAhead(walked) || p.generation != 0 && p.generation != walked.GetGeneration()
+	ps.parent, ps.reads = p, &reads{engine: e, parent: p, isEdited: isEdited, isDeleted: object.Terminating(walked)}
 	wokenBy := ps.whatWokeIt()
 
 	result, err = ps.run(ctx)
@@ -88,7 +91,10 @@ func (ps *pass) runInTurn(ctx context.Context) (result *Result, ran bool, err er
 	if e.opts.SaveOutputs && !result.Syncing && !result.TornDown && ctx.Err() == nil {
 		ps.save(ctx, result)
 	}
-	p.version = ps.current.GetResourceVersion()
+	p.version, p.generation = ps.current.GetResourceVersion(), walked.GetGeneration()
+	if !ps.options.DryRun && ps.reads.hooks.Sieve != nil {
+		p.sieve, p.settled = ps.reads.hooks.Sieve, ps.settlementAfter(result, walked)
+	}
 	if result.TornDown {
 		e.bury(p)
 	} else if p.version != arrived {
@@ -100,6 +106,13 @@ func (ps *pass) runInTurn(ctx context.Context) (result *Result, ran bool, err er
 	ps.schedule(result)
 	ps.log(ctx, result)
 	return result, true, nil
+}
+
+// isAhead reports whether a parent's status is known to be that of an earlier spec.
+func isAhead(parent *unstructured.Unstructured) bool {
+	observed, _ := object.Map(parent.Object, "status")["observedGeneration"].(int64)
+	observed = max(observed, outputs.Condition(parent, "Ready").ObservedGeneration)
+	return observed > 0 && observed < parent.GetGeneration()
 }
 
 // catchUp replaces the parent by a newer one that the applier has seen, in the caller's spelling.
@@ -168,7 +181,7 @@ func (e *Engine) programFor(ctx context.Context, parent *unstructured.Unstructur
 			return nil, err
 		}
 		if program == nil || program.graph != g {
-			program = newProgram(g)
+			program = e.selected.programOf(g)
 		}
 	}
 	if program == nil {

@@ -48,6 +48,7 @@ func (ps *pass) save(ctx context.Context, result *Result) {
 		saved = p.saved.Save(ctx, request)
 	}
 	ps.current, ps.wake = saved.Parent, ps.wake.And(saved.Wake).And(retry.At(e.statusGate.Sweep(object.Ref(p.ref))))
+	ps.metOtherWrite = ps.metOtherWrite || saved.MetOtherWrite
 	result.ReadyChanged = !saved.PutOff && !outputs.HasCondition(before, result.Ready)
 	if saved.Err != nil {
 		if ctx.Err() == nil && !saved.PutOff { // the status cannot tell of this one

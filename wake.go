@@ -1,42 +1,31 @@
 package bulkhead
 
 import (
-	"context"
-	"slices"
-
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/client-go/util/workqueue"
 
 	"github.com/bulkhead/bulkhead/internal/object"
+	"github.com/bulkhead/bulkhead/internal/queue"
 )
 
 // OnWake calls wake, which must be quick, whenever a parent needs another pass:
-// one of its children or references changed, or the health of a watch that it
-// reads, or the graph. Changes of the parent itself are the caller's to watch.
+// one of its children or references changed in a way that can matter, or the health of
+// a watch that it reads, or the graph. Changes of the parent itself are the caller's to watch.
 func (e *Engine) OnWake(wake func(parent types.NamespacedName)) (cancel func()) {
-	ps := e.parents
-	ps.mu.Lock()
-	defer ps.mu.Unlock()
-	ps.wakers = append(slices.Clip(ps.wakers), &wake)
-	return func() {
-		ps.mu.Lock()
-		defer ps.mu.Unlock()
-		ps.wakers = slices.DeleteFunc(slices.Clone(ps.wakers), func(other *func(types.NamespacedName)) bool { return other == &wake })
-	}
+	return e.parents.onWake(func(name types.NamespacedName, _ queue.Priority) { wake(name) })
 }
 
 // Wake asks for a pass of one parent, for a change that the engine cannot see,
 // such as one in a service that a Go function reads.
 func (e *Engine) Wake(name types.NamespacedName) {
 	if p := e.parents.named(name); p != nil {
-		e.parents.ask("Engine.Wake", p)
+		e.parents.ask("Engine.Wake", queue.Due, p)
 	} else {
-		e.parents.tell(name)
+		e.parents.tell(name, queue.Due)
 	}
 }
 
 // WakeAll wakes every parent that the engine has reconciled.
-func (e *Engine) WakeAll() { e.parents.ask("Engine.WakeAll", e.parents.all()...) }
+func (e *Engine) WakeAll() { e.parents.ask("Engine.WakeAll", queue.Sweep, e.parents.all()...) }
 
 // Forget frees what the engine holds for a parent that no longer exists, or
 // that has left its shard. It does not touch the cluster, nor wait for a pass.
@@ -58,24 +47,3 @@ func (e *Engine) release(p *parent) {
 	e.applier.Forget(p.ref)
 	e.statusGate.Forget(object.Ref(p.ref))
 }
-
-// Source is an engine's wake-ups as a controller-runtime source:
-//
-//	WatchesRawSource(bulkhead.Source[reconcile.Request]{Engine: engine})
-type Source[Request interface {
-	comparable
-	~struct{ types.NamespacedName }
-}] struct {
-	Engine *Engine
-}
-
-// Start feeds the queue until ctx ends. It returns at once.
-func (s Source[Request]) Start(ctx context.Context, queue workqueue.TypedRateLimitingInterface[Request]) error {
-	context.AfterFunc(ctx, s.Engine.OnWake(func(name types.NamespacedName) {
-		queue.Add(Request(struct{ types.NamespacedName }{name}))
-	}))
-	return nil
-}
-
-// String names the source in logs.
-func (s Source[Request]) String() string { return "bulkhead engine " + s.Engine.opts.Name }

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"maps"
 	"slices"
-	"strings"
 	"sync"
 
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -14,6 +13,7 @@ import (
 	"github.com/bulkhead/bulkhead/applyset"
 	"github.com/bulkhead/bulkhead/informer"
 	"github.com/bulkhead/bulkhead/internal/object"
+	"github.com/bulkhead/bulkhead/internal/queue"
 )
 
 // A watch is held for as long as the graph names its kind or a parent's last pass read it.
@@ -33,10 +33,13 @@ type watches struct {
 	registry *informer.Registry
 	parents  *parents
 	observe  func(informer.Health)
+	onHealth func() // set before the first lease is taken
 
 	mu               sync.Mutex
 	running, stopped bool
 	held             map[watchKey]*watch
+	// ofChildren are those among them, which every pass asks for. The references may be thousands.
+	ofChildren map[*watch]bool
 }
 
 const setIndex = "bulkhead/set"
@@ -45,7 +48,7 @@ func newWatches(registry *informer.Registry, parents *parents, observe func(info
 	if observe == nil {
 		observe = func(informer.Health) {}
 	}
-	return &watches{registry: registry, parents: parents, observe: observe, held: map[watchKey]*watch{}}
+	return &watches{registry: registry, parents: parents, observe: observe, held: map[watchKey]*watch{}, ofChildren: map[*watch]bool{}}
 }
 
 // use makes p a user of a watch before p reads it, so that no change goes
@@ -86,52 +89,79 @@ func (ws *watches) hold(key watchKey) (*watch, error) {
 }
 
 func (ws *watches) open(w *watch) (err error) {
-	wakeUsers := func(cause string) {
-		ws.mu.Lock()
-		users := slices.Collect(maps.Keys(w.users))
-		ws.mu.Unlock()
-		ws.parents.wake(cause, users...)
-	}
 	opts := informer.WatchOptions{
-		OnEvent: func(event informer.Event) { wakeUsers(describe(event)) },
+		Pool:    true,
+		OnEvent: func(event informer.Event) { ws.tellUsers(w, event) },
 		OnHealth: func(health informer.Health) {
-			wakeUsers("the watch of " + health.Target.String() + " is " + string(health.State))
+			ws.parents.wake("the watch of "+health.Target.String()+" is "+string(health.State), ws.priorityFor(w), ws.usersOf(w)...)
+			ws.onHealth()
 			ws.observe(health)
 		},
 	}
 	if w.key.members {
-		opts.OnEvent = ws.wakeOwners
+		opts.OnEvent = ws.tellOwners
 		opts.Indexes = map[string]func(*unstructured.Unstructured) []string{setIndex: func(child *unstructured.Unstructured) []string {
 			return []string{object.Label(child, applyset.PartOfLabel)}
 		}}
 	}
 	w.lease, err = ws.registry.Watch(w.key.Target, opts)
+	if err == nil && w.key.members {
+		ws.ofChildren[w] = true
+	}
 	return err
 }
 
-func (ws *watches) wakeOwners(event informer.Event) {
-	for _, child := range []*unstructured.Unstructured{event.Object, event.Old} {
-		if child == nil {
-			continue
-		}
-		if p := ws.parents.withID(object.Label(child, applyset.PartOfLabel)); p != nil {
-			ws.parents.wake(describe(event), p)
+func (ws *watches) usersOf(w *watch) []*parent {
+	ws.mu.Lock()
+	defer ws.mu.Unlock()
+	return slices.Collect(maps.Keys(w.users))
+}
+
+// crowd is how many parents one event may wake before that counts as a sweep.
+const crowd = 8
+
+// priorityFor is that of an event which concerns all of a watch's users.
+func (ws *watches) priorityFor(w *watch) queue.Priority {
+	ws.mu.Lock()
+	defer ws.mu.Unlock()
+	if w.key.members || len(w.users) > crowd {
+		return queue.Sweep
+	}
+	return queue.Drift
+}
+
+func (ws *watches) tellUsers(w *watch, event informer.Event) {
+	c := change{Event: event, priority: ws.priorityFor(w)}
+	for _, p := range inOrder(ws.usersOf(w)) {
+		ws.parents.hear(p, c)
+	}
+}
+
+func (ws *watches) tellOwners(event informer.Event) {
+	c := change{Event: event, ofChild: true, priority: queue.Drift}
+	if event.Initial {
+		c.priority = queue.Sweep
+	}
+	owners := []string{object.Label(event.Object, applyset.PartOfLabel)}
+	if event.Old != nil {
+		owners = slices.Compact(append(owners, object.Label(event.Old, applyset.PartOfLabel)))
+	}
+	for _, id := range owners {
+		if p := ws.parents.withID(id); p != nil {
+			ws.parents.hear(p, c)
 		}
 	}
 }
 
-func describe(event informer.Event) string {
-	return object.RefOf(event.Object).String() + " was " + strings.ToLower(string(event.Type))
+// areFilling reports whether a large cache of children is on its way.
+func (ws *watches) areFilling() bool {
+	return slices.ContainsFunc(ws.ofMembers(), func(w *watch) bool { return isFilling(w.lease.Health()) })
 }
 
 // ofMembers returns the running watches of children.
 func (ws *watches) ofMembers() (running []*watch) {
 	ws.mu.Lock()
-	for _, w := range ws.held {
-		if w.key.members && w.lease != nil {
-			running = append(running, w)
-		}
-	}
+	running = slices.Collect(maps.Keys(ws.ofChildren))
 	ws.mu.Unlock()
 	slices.SortFunc(running, func(a, b *watch) int {
 		x, y := a.key.Kind, b.key.Kind
@@ -209,10 +239,10 @@ func (ws *watches) pin(targets func() []informer.Target) {
 	})
 }
 
-func (ws *watches) start() {
+func (ws *watches) start(onHealth func()) {
 	ws.mu.Lock()
 	defer ws.mu.Unlock()
-	ws.running = true
+	ws.running, ws.onHealth = true, onHealth
 	for key, w := range ws.held {
 		if ws.open(w) != nil {
 			delete(ws.held, key)
@@ -233,7 +263,9 @@ func (ws *watches) change(edit func() []*watch) {
 	ws.mu.Lock()
 	for _, w := range edit() {
 		if needed := w.pinned || len(w.users) > 0; ws.held[w.key] == w && (!needed || ws.stopped) {
-			if delete(ws.held, w.key); w.lease != nil {
+			delete(ws.held, w.key)
+			delete(ws.ofChildren, w)
+			if w.lease != nil {
 				released = append(released, w.lease)
 			}
 		}
@@ -241,6 +273,7 @@ func (ws *watches) change(edit func() []*watch) {
 	ws.mu.Unlock()
 	for _, lease := range released {
 		lease.Release()
+		ws.onHealth()
 		ws.observe(lease.Health())
 	}
 }

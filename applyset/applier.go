@@ -147,7 +147,11 @@ func (a *Applier) Latest(parent runtime.Object) (runtime.Object, error) {
 
 // Remember tells the Applier of a parent as the server has returned it, such as
 // after a write of its status, so that [Applier.Latest] is not older.
-func (a *Applier) Remember(parent *unstructured.Unstructured) { a.memoryOf(parent).sawParent(parent) }
+func (a *Applier) Remember(parent *unstructured.Unstructured) {
+	m := a.memoryOf(parent)
+	m.sawParent(parent)
+	m.shrink()
+}
 
 // Forget frees what is remembered of a parent that went away without a Teardown.
 func (a *Applier) Forget(parent Ref) {

@@ -2,6 +2,7 @@ package applyset
 
 import (
 	"context"
+	"errors"
 	"maps"
 	"slices"
 	"time"
@@ -11,6 +12,7 @@ import (
 	"github.com/bulkhead/bulkhead/applyset/internal/decide"
 	"github.com/bulkhead/bulkhead/applyset/internal/stored"
 	"github.com/bulkhead/bulkhead/internal/kube"
+	"github.com/bulkhead/bulkhead/internal/lifecycle"
 	"github.com/bulkhead/bulkhead/internal/object"
 	"github.com/bulkhead/bulkhead/internal/retry"
 )
@@ -215,6 +217,7 @@ func (p *Pass) reportUnseen(found *survey, r *report) {
 		inScope := func(w write) bool { return w.view != nil && w.view.scope == s }
 		_, recorded := remembered[s]
 		switch f := found.unseen[s]; {
+		case errors.Is(f, lifecycle.ErrFilling): // it will be seen in a moment
 		case p.anyWrite(func(w write) bool { return inScope(w) && w.task.Verdict.Failure == nil }):
 			r.Warnings, r.wake = append(r.Warnings, "cannot prune "+f.Error()), r.wake.And(f.Wake())
 		case recorded && !p.anyWrite(inScope): // else the wanted objects report it

@@ -51,6 +51,11 @@ func (h hosted) Owe(ctx context.Context, node string, debt ledger.Debt) error {
 	return h.failed(h.set.Parent, err)
 }
 
+func (h hosted) MetOtherWrite() bool {
+	defer h.parent.lock()()
+	return !h.parent.derived
+}
+
 func (h hosted) Memo(node string) *lifecycle.Memo { return h.memory.nodeMemo(node) }
 
 func (h hosted) Direct(node string, how lifecycle.Manner) {

@@ -94,7 +94,7 @@ func (m *memory) sawParent(parent *unstructured.Unstructured) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.orphaned = m.orphaned || decide.IsOrphaning(parent)
-	if !m.parent.IsNewerThan(parent) {
+	if m.parent == nil || !object.AtMost(parent.GetResourceVersion(), m.parent.ResourceVersion) {
 		m.parent = object.Pack(parent)
 	}
 }
@@ -191,11 +191,38 @@ func (m *memory) overlay(s object.Scope, objects map[string]*unstructured.Unstru
 			delete(m.unshown[s], name)
 		}
 	}
+	m.tidy(s)
+}
+
+// dropShown forgets the writes that a cache has, once it has got to a version.
+func (m *memory) dropShown(s object.Scope, version string) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	maps.DeleteFunc(m.unshown[s], func(_ string, seen sighting) bool { return !seen.gone && object.AtMost(seen.ResourceVersion, version) })
+	m.tidy(s)
+}
+
+func (m *memory) tidy(s object.Scope) {
 	if len(m.unshown[s]) == 0 {
 		delete(m.unshown, s)
 	}
 	if len(m.unshown) == 0 {
 		m.unshown = nil
+	}
+}
+
+// shrink packs what outlasts a pass.
+func (m *memory) shrink() {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.parent.Shrink()
+	for _, target := range m.targets {
+		target.Shrink()
+	}
+	for _, sightings := range m.unshown {
+		for _, seen := range sightings {
+			seen.Shrink()
+		}
 	}
 }
 

@@ -84,7 +84,7 @@ func (a *Applier) Begin(ctx context.Context, parent runtime.Object, nodes []Node
 	p.describeSet()
 	p.foresee, p.unrecorded = p.likelyScopes, !p.set.HasRecord(p.parent.live)
 	p.reader.fresh = p.memory.read().distrust || p.moved()
-	p.hooks.Set = hosted{p}
+	p.hooks.Set, p.hooks.Sieve = hosted{p}, sieve{a, p.memory}
 	return p, nil
 }
 
@@ -156,6 +156,7 @@ func (p *Pass) Parent() *unstructured.Unstructured {
 // conclude is where a pass gets its one wake-up.
 func (p *Pass) conclude(r *report) *Result {
 	r.include(p.earlier)
+	p.memory.shrink()
 	slices.Sort(r.Warnings)
 	r.Warnings = slices.Compact(r.Warnings)
 	wake := r.wake.And(p.wake).And(retry.At(p.nextTurn()))

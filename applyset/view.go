@@ -17,6 +17,7 @@ import (
 	"github.com/bulkhead/bulkhead/internal/fault"
 	"github.com/bulkhead/bulkhead/internal/gate"
 	"github.com/bulkhead/bulkhead/internal/kube"
+	"github.com/bulkhead/bulkhead/internal/lifecycle"
 	"github.com/bulkhead/bulkhead/internal/object"
 )
 
@@ -220,7 +221,7 @@ func (r *reader) deferredList(s object.Scope) *decide.Failure {
 
 // find returns the object if the view has it. Nil is only a good guess, unless confirmed.
 func (r *reader) find(ctx context.Context, v *view, name string) (live *unstructured.Unstructured, confirmed bool, err error) {
-	if v.err != nil && v.live && apierrors.IsForbidden(v.err) {
+	if v.err != nil && (v.live && apierrors.IsForbidden(v.err) || errors.Is(v.err, lifecycle.ErrFilling)) {
 		live, err = get(ctx, r.client, v.address(name))
 		if err != nil {
 			return nil, false, v.failure(v.scope.Ref(name), err)
@@ -277,7 +278,15 @@ func (r *reader) dropShown(ctx context.Context, v *view) {
 	written := v.written
 	r.mu.Unlock()
 	if written && !v.live {
-		scratch := &view{scope: v.scope, mapping: v.mapping, objects: map[string]*unstructured.Unstructured{}}
-		_ = fault.Catch(func() error { return r.readCache(ctx, scratch) }) // if it cannot tell, they stay
+		_ = fault.Catch(func() error { // if it cannot tell, they stay
+			none, err := r.cache.Members(ctx, v.mapping.GroupVersionKind, v.scope.Namespace, noSet)
+			if err == nil {
+				r.memory.dropShown(v.scope, none.GetResourceVersion())
+			}
+			return err
+		})
 	}
 }
+
+// noSet has no members, so to ask a cache for them costs nothing and tells how far it has got.
+const noSet = "none"

@@ -103,6 +103,7 @@ func Compile(ctx context.Context, spec Spec, opts Options) (*Graph, error) {
 		})
 		return nil, c.problems
 	}
+	c.sight = c.findSight()
 	return c.Graph, nil
 }
 

@@ -9,12 +9,13 @@ import (
 	"github.com/bulkhead/bulkhead/graph/internal/outline"
 	"github.com/bulkhead/bulkhead/graph/internal/taint"
 	"github.com/bulkhead/bulkhead/graph/internal/template"
+	"github.com/bulkhead/bulkhead/internal/lifecycle"
 	"github.com/bulkhead/bulkhead/schemas"
 )
 
 // The variables that a graph brings, beside its nodes and iterators.
 const (
-	parentVariable = "schema"
+	parentVariable = lifecycle.Parent
 	eachVariable   = "each"
 )
 
@@ -26,6 +27,7 @@ type Graph struct {
 	conditions []condition
 	warnings   Problems
 	revision   string
+	sight      *sight
 
 	parent                schema.GroupVersionKind
 	parentNumbers         *schemas.Schema

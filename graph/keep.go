@@ -22,7 +22,7 @@ func (c *compiler) findReads() {
 		if n.once == nil {
 			continue
 		}
-		add := func(x *lang.Expr) { n.reads = append(n.reads, x.Paths(n.id)...) }
+		add := func(x *lang.Expr) { n.reads = append(n.reads, x.Paths(n.id, n.isList)...) }
 		for _, reader := range n.dependents {
 			for _, t := range slices.Concat(reader.templates(), reader.checks, reader.failures) {
 				t.Exprs(add)

@@ -35,6 +35,7 @@ type forgetful struct{ Executor }
 func (forgetful) Ledger() (ledger.Ledger, error)                          { return ledger.Ledger{}, nil }
 func (forgetful) Amend(context.Context, func(*ledger.Ledger)) error       { return nil }
 func (forgetful) Owe(context.Context, string, ledger.Debt) error          { return nil }
+func (forgetful) MetOtherWrite() bool                                     { return false }
 func (forgetful) Memo(string) *lifecycle.Memo                             { return &lifecycle.Memo{} }
 func (forgetful) Direct(string, lifecycle.Manner)                         {}
 func (forgetful) IsClosing(context.Context, schema.GroupVersionKind) bool { return false }

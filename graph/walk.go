@@ -131,6 +131,9 @@ func (g *Graph) newWalk(ctx context.Context, parent *unstructured.Unstructured, 
 	}
 	w := &walk{ctx: ctx, graph: g, executor: exec, opts: opts, runs: make([]run, len(g.nodes))}
 	w.set, w.isReal = setOf(exec)
+	if witness, ok := exec.(lifecycle.Witness); ok {
+		witness.Witness(g.sight)
+	}
 	w.farewell = g.hasFarewell && parent != nil && object.Terminating(parent)
 	w.pool.MaxCost = g.limits.WalkCost
 	w.parent.data = map[string]any{}

@@ -15,7 +15,8 @@
 //
 // # Ownership
 //
-// Objects are kept as JSON and decoded for each read, so the caller owns what
+// Objects are kept as JSON, with what like objects have in common stored once.
+// They are decoded for each read, so the caller owns what
 // reads return. The objects given to handlers and index functions are shared
 // and must not be changed. A string from an object may keep that object's JSON
 // in memory, so clone those that you keep for long. Name, namespace, uid and

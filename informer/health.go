@@ -16,7 +16,8 @@ import (
 type State string
 
 const (
-	// Syncing has not had its first list and watch yet. Every read is unknown.
+	// Syncing has not had its first list and watch yet. Every read is unknown,
+	// but for Get of an object that changes while a long list is under way.
 	Syncing State = "Syncing"
 	// Healthy has a complete list and an open watch.
 	Healthy State = "Healthy"
@@ -57,6 +58,8 @@ type Health struct {
 	Since time.Time
 	// LastSync is when the cache last got a list, an event or a bookmark. It is zero if it never did.
 	LastSync time.Time
+	// Listed counts the objects that a first list of several pages has brought so far. It is zero at all other times.
+	Listed int
 }
 
 // String reads like "Job.batch/v1 in shop: Failing (Forbidden): list: jobs.batch is forbidden: ...".

@@ -34,6 +34,10 @@ type WatchOptions struct {
 	// panics, the object is stored as it came. A lease with a Transform has a
 	// watch of its own.
 	Transform func(*unstructured.Unstructured)
+	// Pool is for a target that selects one metadata.name. From 17 such targets of a
+	// kind, they share one watch of its metadata if rights allow, and each lists its own
+	// object when that changes. No other object is stored. The first lease decides.
+	Pool bool
 }
 
 func (o WatchOptions) validate() error {
@@ -51,6 +55,8 @@ type Event struct {
 	Type watch.EventType
 	// Object is the new state, or for Deleted the last known one. Old is set for Modified only.
 	Object, Old *unstructured.Unstructured
+	// Initial says that the object is Added only because the watch or the lease is new.
+	Initial bool
 }
 
 // Lease is one user's hold on a watch. Its reads never block on the server,
@@ -134,7 +140,7 @@ func (l *Lease) Get(namespace, name string) (*unstructured.Unstructured, error) 
 	h, o, resource := l.healthLocked(), w.objects[key{namespace, name}], w.resource
 	w.mu.RUnlock()
 	switch {
-	case o != nil && (h.State == Healthy || h.State == Stale):
+	case o != nil && (h.State == Healthy || h.State == Stale || h.Listed > 0):
 		return o.decode(), nil
 	case h.State == Healthy:
 		return nil, apierrors.NewNotFound(resource, name)

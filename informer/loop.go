@@ -2,18 +2,16 @@ package informer
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/watch"
 
-	"github.com/bulkhead/bulkhead/informer/internal/rawjson"
+	"github.com/bulkhead/bulkhead/internal/rawjson"
 )
 
 const (
@@ -39,6 +37,8 @@ type loop struct {
 	inquiry *inquiry
 	// vigil is kept while an optional kind is not served.
 	vigil *vigil
+	// pool is the resource whose pool it is a member of, if any.
+	pool schema.GroupVersionResource
 
 	backoff backoff
 	// outage and failed are when the first and the latest attempt of an outage failed.
@@ -50,19 +50,34 @@ func newLoop(w *watcher) *loop { return &loop{watcher: w, backoff: backoff{}} }
 func (l *loop) run(ctx context.Context) {
 	defer l.watcher.setHealth(Failing, Stopped, errStopped)
 	defer l.endVigil()
+	defer func() { l.watcher.registry.pools.leave(l.watcher, l.pool) }()
 	for ctx.Err() == nil {
 		began := time.Now()
-		stream, err := l.connect(ctx)
-		if err == nil {
-			l.endInquiry()
-			l.endVigil()
-			err = l.follow(stream)
-			began = time.Now()
+		listened, err := l.listen(ctx)
+		if !listened {
+			began, err = l.watch(ctx)
 		}
 		if err != nil && ctx.Err() == nil {
 			l.backOff(ctx, err, began)
 		}
 	}
+}
+
+// watch runs one watch to its end, and returns from when the wait for the next counts.
+func (l *loop) watch(ctx context.Context) (began time.Time, err error) {
+	began = time.Now()
+	stream, err := l.connect(ctx)
+	if err != nil {
+		return began, err
+	}
+	l.endInquiry()
+	l.endVigil()
+	err = l.follow(stream)
+	return time.Now(), err
+}
+
+func (l *loop) newSource(ctx context.Context) (*source, error) {
+	return newSource(ctx, l.watcher, l.failed, func(err error) { l.fail(l.explain(ctx, err)) })
 }
 
 // connect returns an open watch, after a list if one is needed.
@@ -77,7 +92,7 @@ func (l *loop) connect(ctx context.Context) (*body, error) {
 		l.version, l.listed = "", nil // too old to be called healthy while it catches up
 	}
 	if l.version == "" {
-		source, err := newSource(ctx, l.watcher, l.failed, func(err error) { l.fail(l.explain(ctx, err)) })
+		source, err := l.newSource(ctx)
 		if err != nil {
 			return nil, err
 		}
@@ -108,25 +123,15 @@ func (l *loop) connect(ctx context.Context) (*body, error) {
 func (l *loop) follow(stream *body) error {
 	defer stream.close()
 	opened, changed := time.Now(), false
-	decoder := json.NewDecoder(stream)
-	var err error
-	for err == nil {
-		var event struct {
-			Type   watch.EventType `json:"type"`
-			Object rawjson.Text    `json:"object"`
-		}
-		if err = decoder.Decode(&event); err != nil {
-			if _, garbled := errors.AsType[*json.SyntaxError](err); garbled {
-				l.version = ""
-			}
-		} else if err = l.apply(event.Type, event.Object); err != nil {
-			l.version = ""
-		} else if event.Type != watch.Bookmark {
-			changed = true
-		}
+	err := readEvents(stream, func(kind watch.EventType, text rawjson.Text) error {
+		changed = changed || kind != watch.Bookmark
+		return l.apply(kind, text)
+	})
+	if _, needsList := errors.AsType[unresumable](err); needsList {
+		l.version = ""
 	}
 
-	routine := err == io.EOF //nolint:errorlint // a wrapped EOF is a broken connection
+	routine := err == nil
 	// A watch that breaks again and again must not earn quick retries each time.
 	if open := time.Since(opened); open >= longestDelay || routine && open >= lasting || changed {
 		l.fruitless = 0
@@ -144,29 +149,19 @@ func (l *loop) follow(stream *body) error {
 }
 
 func (l *loop) apply(kind watch.EventType, text rawjson.Text) error {
-	switch kind {
-	case watch.Added, watch.Modified, watch.Deleted:
-		o, err := l.source.object(text)
-		if err != nil {
-			return err
-		}
-		l.version = o.version
-		l.watcher.update(o, kind == watch.Deleted)
-	case watch.Bookmark:
+	if kind == watch.Bookmark {
 		if version := text.Field("metadata").Field("resourceVersion").String(); version != "" {
 			l.version = version
 			l.watcher.bookmark(version)
 		}
-	case watch.Error:
-		var status metav1.Status
-		if err := json.Unmarshal([]byte(text), &status); err != nil {
-			return fmt.Errorf("unreadable error event: %w", err)
-		}
-		return &apierrors.StatusError{ErrStatus: status}
-	default:
-		return fmt.Errorf("event of unknown type %q", kind)
+		return nil
 	}
-	return nil
+	o, err := l.source.object(text)
+	if err == nil {
+		l.version = o.version
+		l.watcher.update(o, kind == watch.Deleted)
+	}
+	return err
 }
 
 // backOff reports a failed attempt, and waits until the next is due.

@@ -6,12 +6,13 @@ import (
 	"reflect"
 	"strings"
 	"sync"
+	"unique"
 	"weak"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
-	"github.com/bulkhead/bulkhead/informer/internal/rawjson"
+	"github.com/bulkhead/bulkhead/internal/rawjson"
 )
 
 type key struct{ namespace, name string }
@@ -25,7 +26,7 @@ func (k key) compare(other key) int {
 type object struct {
 	key
 	uid, version string
-	text         rawjson.Text
+	content      rawjson.Split
 	// kind stands in for apiVersion and kind, which list items may lack.
 	kind *metav1.TypeMeta
 
@@ -34,12 +35,12 @@ type object struct {
 }
 
 func newObject(text rawjson.Text, kind *metav1.TypeMeta, metadataOnly bool) (*object, error) {
-	o := &object{text: text, kind: kind}
+	o := &object{kind: kind}
 	metadata := text.Field("metadata")
 	for name, value := range metadata.Fields() {
 		switch name {
 		case "namespace":
-			o.namespace = value.String()
+			o.namespace = unique.Make(value.String()).Value()
 		case "name":
 			o.name = value.String()
 		case "uid":
@@ -52,14 +53,15 @@ func newObject(text rawjson.Text, kind *metav1.TypeMeta, metadataOnly bool) (*ob
 		return nil, errors.New("the server sent an object with no name")
 	}
 	if metadataOnly {
-		o.text = `{"metadata":` + metadata + `}`
+		text = `{"metadata":` + metadata + `}`
 	}
+	o.content = text.Split()
 	return o, nil
 }
 
 // decode returns a copy for the caller to keep.
 func (o *object) decode() *unstructured.Unstructured {
-	content, _ := o.text.Value().(map[string]any)
+	content, _ := o.content.Value().(map[string]any)
 	if content["kind"] == nil {
 		content["apiVersion"], content["kind"] = o.kind.APIVersion, o.kind.Kind
 	}
@@ -93,5 +95,5 @@ func (o *object) equal(other *object) bool {
 	if o.version != other.version || o.uid != other.uid {
 		return false
 	}
-	return o.text == other.text && *o.kind == *other.kind || reflect.DeepEqual(o.decode(), other.decode())
+	return o.content == other.content && *o.kind == *other.kind || reflect.DeepEqual(o.decode(), other.decode())
 }

@@ -41,7 +41,7 @@ func (q *queue) pushChange(c change) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	if n := q.latest[c.after.key]; n != nil {
-		n.after, n.gone = c.after, c.gone
+		n.after, n.gone, n.initial = c.after, c.gone, false
 		return
 	}
 	n := &notice{change: c}
@@ -114,7 +114,7 @@ func (q *queue) drain() {
 			continue
 		}
 		if n.before != nil && n.before.uid != n.after.uid { // the name has passed to another object
-			q.deliver(Event{Type: watch.Deleted, Object: n.before.shared()}, false)
+			q.deliver(Event{Type: watch.Deleted, Object: n.before.shared()})
 			n.before = nil
 		}
 		event := Event{Type: watch.Added, Object: n.after.shared()}
@@ -122,12 +122,14 @@ func (q *queue) drain() {
 			event.Type = watch.Deleted
 		} else if n.before != nil {
 			event.Type, event.Old = watch.Modified, n.before.shared()
+		} else {
+			event.Initial = n.initial
 		}
-		q.deliver(event, n.initial)
+		q.deliver(event)
 	}
 }
 
-func (q *queue) deliver(e Event, initial bool) {
+func (q *queue) deliver(e Event) {
 	if q.onEvent != nil {
 		q.registry.guard(q.target, "OnEvent", func() { q.onEvent(e) })
 	}
@@ -137,7 +139,7 @@ func (q *queue) deliver(e Event, initial bool) {
 	q.registry.guard(q.target, "Handler", func() {
 		switch e.Type {
 		case watch.Added:
-			q.handler.OnAdd(e.Object, initial)
+			q.handler.OnAdd(e.Object, e.Initial)
 		case watch.Modified:
 			q.handler.OnUpdate(e.Old, e.Object)
 		default:

@@ -46,6 +46,7 @@ type Registry struct {
 	limiter flowcontrol.RateLimiter // nil for no limit
 	mapper  *kinds.Mapper
 	tasks   *tasks
+	pools   pools
 	logger  atomic.Pointer[klog.Logger] // set by Start
 
 	mu       sync.Mutex
@@ -77,6 +78,7 @@ func New(cfg *rest.Config, opts Options) (*Registry, error) {
 		opts: opts, client: client, limiter: kube.Limiter(cfg),
 		mapper:   kinds.New(client),
 		tasks:    newTasks(),
+		pools:    pools{byResource: map[schema.GroupVersionResource]*pool{}},
 		shared:   map[Target]*watcher{},
 		watchers: map[*watcher]struct{}{},
 		gates:    map[Target]*gate{},
@@ -126,7 +128,7 @@ func (r *Registry) hold(target Target, opts WatchOptions) *watcher {
 	defer r.mu.Unlock()
 	w := r.shared[target]
 	if w == nil || opts.Transform != nil {
-		w = newWatcher(r, target, opts.Transform)
+		w = newWatcher(r, target, opts)
 		r.watchers[w] = struct{}{}
 		if opts.Transform == nil {
 			r.shared[target] = w

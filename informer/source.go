@@ -16,8 +16,8 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/rest"
 
-	"github.com/bulkhead/bulkhead/informer/internal/rawjson"
 	"github.com/bulkhead/bulkhead/internal/kube"
+	"github.com/bulkhead/bulkhead/internal/rawjson"
 )
 
 const (
@@ -105,6 +105,8 @@ func (s *source) open(ctx context.Context, verb string, params map[string]string
 func (s *source) list(ctx context.Context, limited bool) (*snapshot, error) {
 	list := &snapshot{objects: map[key]*object{}, resource: s.resource.GroupResource(), clusterScoped: s.clusterScoped}
 	limit, token := strconv.Itoa(pageSize), ""
+	var lookout *lookout
+	defer func() { lookout.stop() }()
 	for {
 		if limiter := s.watcher.registry.limiter; limited && limiter != nil {
 			if err := limiter.Wait(ctx); err != nil {
@@ -115,16 +117,23 @@ func (s *source) list(ctx context.Context, limited bool) (*snapshot, error) {
 		switch {
 		case token != "" && limit != "" && expired(err):
 			// The pages took longer than the server keeps history, and would again.
+			lookout.stop()
 			clear(list.objects)
-			limit, token = "", ""
+			limit, token, lookout = "", "", nil
 		case err != nil:
 			return nil, fmt.Errorf("list: %w", err)
 		case page.ResourceVersion == "":
 			return nil, fmt.Errorf("list: %w", errUnversioned)
 		case page.Continue == "":
 			list.version = page.ResourceVersion
+			if lookout != nil {
+				lookout.amend(list)
+			}
 			return list, nil
 		default:
+			if isFirst := s.watcher.noteListed(len(list.objects)); isFirst && lookout == nil {
+				lookout = s.lookOut(ctx, page.ResourceVersion)
+			}
 			token = page.Continue
 		}
 	}
@@ -209,7 +218,7 @@ func (s *source) object(text rawjson.Text) (*object, error) {
 		if err != nil {
 			panic(err) // the transform's fault, and reported as such
 		}
-		o.text = rawjson.Text(data)
+		o.content = rawjson.Text(data).Split()
 	})
 	return o, nil
 }

@@ -48,7 +48,7 @@ func (w *watcher) unplanLocked() {
 func (w *watcher) setHealthLocked(state State, cause Cause, err error) {
 	w.unplanLocked()
 	old := w.health
-	w.health.State, w.health.Cause, w.health.Err = state, cause, err
+	w.health.State, w.health.Cause, w.health.Err, w.health.Listed = state, cause, err, 0
 	if state != old.State {
 		w.health.Since = time.Now()
 	} else if cause == old.Cause && (cause != Forbidden || !ofList(old.Err) || ofList(err)) {

@@ -17,6 +17,7 @@ type watcher struct {
 	registry  *Registry
 	target    Target
 	transform func(*unstructured.Unstructured)
+	pooled    bool
 	cancel    context.CancelFunc
 	gate      *gate
 	// nudge cuts a back-off short.
@@ -49,9 +50,9 @@ type change struct {
 	gone, initial bool
 }
 
-func newWatcher(r *Registry, target Target, transform func(*unstructured.Unstructured)) *watcher {
+func newWatcher(r *Registry, target Target, opts WatchOptions) *watcher {
 	return &watcher{
-		registry: r, target: target, transform: transform,
+		registry: r, target: target, transform: opts.Transform, pooled: opts.Pool,
 		nudge:   make(chan struct{}, 1),
 		objects: map[key]*object{},
 		indexes: map[string]*index{},
@@ -140,6 +141,7 @@ func (w *watcher) replace(list *snapshot, healthy bool) {
 	slices.SortFunc(changes, func(a, b change) int { return a.after.compare(b.after.key) })
 	w.commit(list.version, changes, func() {
 		w.resource, w.clusterScoped = list.resource, list.clusterScoped
+		w.health.LastSync = time.Now()
 		if healthy {
 			w.setHealthLocked(Healthy, "", nil)
 		}
@@ -154,7 +156,11 @@ func (w *watcher) update(o *object, gone bool) {
 	if old := w.objects[o.key]; old != nil || !gone {
 		changes = append(changes, change{before: old, after: o, gone: gone})
 	}
-	w.commit(o.version, changes, func() {})
+	w.commit(o.version, changes, func() {
+		if !w.health.LastSync.IsZero() { // else it comes from a lookout
+			w.health.LastSync = time.Now()
+		}
+	})
 }
 
 // commit applies changes and calls also in one step. The caller holds w.writing.
@@ -186,8 +192,19 @@ func (w *watcher) commit(version string, changes []change, also func()) {
 			l.queue.pushChange(c)
 		}
 	}
-	w.version, w.health.LastSync = version, time.Now()
+	w.version = version
 	also()
+}
+
+// noteListed counts the objects of a list that has more pages, and reports whether it is the first.
+func (w *watcher) noteListed(count int) bool {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.health.State != Syncing || !w.health.LastSync.IsZero() {
+		return false
+	}
+	w.health.Listed = count
+	return true
 }
 
 // bookmark records that nothing has changed up to version.

@@ -73,6 +73,12 @@ func Of(object map[string]any, manager Manager) Set {
 	return Set{{Manager: manager, Beneath: fields}}
 }
 
+// Raw returns a manager's fields as the object has them, or nil.
+func Raw(object map[string]any, manager Manager) map[string]any {
+	fields, _ := fieldsOf(object, manager).(map[string]any)
+	return fields
+}
+
 // Digest changes whenever the fields that a manager owns do. It parses nothing.
 func Digest(object map[string]any, manager Manager) [sha256.Size]byte {
 	data, _ := json.Marshal(fieldsOf(object, manager)) // it came from JSON

@@ -21,6 +21,7 @@ func NewREST(cfg *rest.Config) (rest.Interface, error) {
 	}
 	cfg = dynamic.ConfigFor(cfg)
 	cfg.ContentType, cfg.AcceptContentTypes = "application/json", "application/json"
+	cfg.NegotiatedSerializer = quickDecoding{cfg.NegotiatedSerializer}
 	cfg.APIPath, cfg.QPS, cfg.RateLimiter, cfg.Timeout = "", -1, nil, 0
 	cfg.GroupVersion = &schema.GroupVersion{Version: "v1"} // or an answer that is no Status names the group meta.k8s.io
 	httpClient, err := rest.HTTPClientFor(cfg)

@@ -5,6 +5,7 @@ package lifecycle
 
 import (
 	"context"
+	"errors"
 	"time"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -13,6 +14,10 @@ import (
 	"github.com/bulkhead/bulkhead/internal/kube"
 	"github.com/bulkhead/bulkhead/internal/ledger"
 )
+
+// ErrFilling is in the error of a cache that is still being filled, for a parent that cannot wait.
+// The pass then reads its wanted objects one by one, and prunes nothing of the kind.
+var ErrFilling = errors.New("it is being filled")
 
 // A Host gives a pass its hooks.
 type Host interface{ Hooks() *Hooks }
@@ -31,8 +36,9 @@ type Hooks struct {
 	// Tenant is the client for all but the parent, if that is not the applier's own.
 	Tenant *kube.Client
 
-	// Set is filled in by the pass.
-	Set Set
+	// Set and Sieve are filled in by the pass.
+	Set   Set
+	Sieve Sieve
 }
 
 // Role is what a node does in place of making children.
@@ -52,6 +58,8 @@ type Set interface {
 	Amend(ctx context.Context, change func(*ledger.Ledger)) error
 	// Owe stores a debt. Even if that changes nothing, it makes sure that the parent is still the pass's.
 	Owe(ctx context.Context, node string, debt ledger.Debt) error
+	// MetOtherWrite reports whether the parent has turned out to be changed by someone else.
+	MetOtherWrite() bool
 	// Memo lasts as long as the process. It is the node's alone.
 	Memo(node string) *Memo
 

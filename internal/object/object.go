@@ -25,6 +25,23 @@ func Older(a, b string) bool {
 	return err == nil && order < 0
 }
 
+// AtMost reports whether resourceVersion a is known to be b or to precede it.
+func AtMost(a, b string) bool { return a == b || Older(a, b) }
+
+// EqualBut reports whether two versions of an object differ only in their status,
+// in the server's bookkeeping, and in the given fields of their metadata.
+func EqualBut(a, b *unstructured.Unstructured, fields ...string) bool {
+	rest := func(object *unstructured.Unstructured) map[string]any {
+		content, metadata := WithMetadata(object.Object)
+		delete(content, "status")
+		for _, field := range append(fields, "resourceVersion", "managedFields") {
+			delete(metadata, field)
+		}
+		return content
+	}
+	return reflect.DeepEqual(rest(a), rest(b))
+}
+
 // Map returns the map at a path without copying it, or nil.
 func Map(object map[string]any, path ...string) map[string]any {
 	for _, key := range path {

@@ -2,31 +2,48 @@ package object
 
 import (
 	"encoding/json"
+	"sync"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
-	utiljson "k8s.io/apimachinery/pkg/util/json"
+
+	"github.com/bulkhead/bulkhead/internal/rawjson"
 )
 
-// Packed is a server's answer in a tenth of the memory, to keep until a cache
-// has caught up. In a burst that is every answer, and few are needed again.
+// Packed is a server's answer, to keep until a cache has caught up. Most are
+// dropped within their pass. The others shrink to a tenth, since a burst has many.
 type Packed struct {
 	UID             types.UID
 	ResourceVersion string
-	data            []byte
+
+	mu      sync.Mutex
+	content map[string]any // until it has shrunk
+	text    rawjson.Text
 }
 
-// Pack takes an object that came from JSON.
+// Pack takes an object that came from JSON, and that must not change until Shrink.
 func Pack(object *unstructured.Unstructured) *Packed {
-	data, _ := json.Marshal(object.Object) // so it marshals
-	return &Packed{object.GetUID(), object.GetResourceVersion(), data}
+	return &Packed{UID: object.GetUID(), ResourceVersion: object.GetResourceVersion(), content: object.Object}
+}
+
+// Shrink may be called again, and on nil.
+func (p *Packed) Shrink() {
+	if p == nil {
+		return
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.content != nil {
+		data, _ := json.Marshal(p.content) // it came from JSON
+		p.content, p.text = nil, rawjson.Text(data)
+	}
 }
 
 // Unpack returns a new copy of the object.
 func (p *Packed) Unpack() *unstructured.Unstructured {
-	object := &unstructured.Unstructured{}
-	_ = utiljson.Unmarshal(p.data, &object.Object) // Pack wrote it
-	return object
+	p.Shrink()
+	content, _ := p.text.Value().(map[string]any)
+	return &unstructured.Unstructured{Object: content}
 }
 
 // IsNewerThan reports whether p, which may be nil, is a later version of an object.

@@ -61,7 +61,9 @@ type Saved struct {
 	Wake   retry.Wake
 	// PutOff says that a write is due, and was not sent yet.
 	PutOff bool
-	Err    error
+	// MetOtherWrite says that someone else has changed the parent too.
+	MetOtherWrite bool
+	Err           error
 }
 
 // Memory keeps one parent from being sent the same thing in vain. The zero value is ready.
@@ -90,14 +92,14 @@ func (m *Memory) Save(ctx context.Context, r Request) Saved {
 	if s.editErr != nil {
 		s.wake = s.wake.And(retry.Failure(nil))
 	}
-	return Saved{s.Parent, s.wake, s.putOff, err}
+	return Saved{s.Parent, s.wake, s.putOff, s.metOtherWrite, err}
 }
 
 type saver struct {
 	*Memory
 	Request
-	wake             retry.Wake
-	putOff, wroteAny bool
+	wake                            retry.Wake
+	putOff, wroteAny, metOtherWrite bool
 	// editErr is why the status is saved without EditStatus.
 	editErr error
 	// denied is a refusal of an output that may pass by itself.
@@ -192,7 +194,7 @@ func (s *saver) write(ctx context.Context, sec section, patch map[string]any) er
 			} else if err != nil {
 				return err
 			}
-			s.Parent = live
+			s.Parent, s.metOtherWrite = live, true
 		case apierrors.IsNotFound(err):
 			return fmt.Errorf("it is gone, or has no status subresource: %w", err)
 		case !mayBeContent(sec, err):

@@ -36,7 +36,7 @@ func (p Predecessor) Holds(parent *unstructured.Unstructured) bool {
 // Has reports whether a parent is still to be inherited. One that is being
 // deleted can get no new finalizer, so it keeps the old one to the end.
 func (p Predecessor) Has(set stored.Set, parent *unstructured.Unstructured) bool {
-	return p.Recorded(parent) || p.Holds(parent) && !(object.Terminating(parent) && set.HasRecord(parent))
+	return p.Recorded(parent) || p.Holds(parent) && (!object.Terminating(parent) || !set.HasRecord(parent))
 }
 
 // Made reports whether the server says that the predecessor put an object in the set. The label alone can be copied.

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/google/cel-go/cel"
@@ -96,15 +97,18 @@ func (x *Expr) JudgesEach(list string) bool {
 	return false
 }
 
+// Free returns the variables that x reads.
+func (x *Expr) Free() []string { return x.free }
+
 // Paths returns the fields of a variable that x reads, or of its items if it is a list. An empty path is all of it.
-func (x *Expr) Paths(variable string) (paths [][]string) {
+func (x *Expr) Paths(variable string, isList bool) (paths [][]string) {
 	roots := []string{variable}
 	var find func(e ast.Expr, below []string)
 	find = func(e ast.Expr, below []string) {
 		operands, function := children(e), e.AsCall().FunctionName()
 		isIndex := function == operators.Index || function == operators.OptIndex || function == operators.OptSelect
 		switch {
-		case slices.Contains(roots, e.AsIdent()):
+		case slices.Contains(roots, strings.TrimPrefix(e.AsIdent(), ".")):
 			paths = append(paths, below)
 		case e.Kind() == ast.SelectKind:
 			find(operands[0], append([]string{e.AsSelect().FieldName()}, below...))
@@ -112,13 +116,13 @@ func (x *Expr) Paths(variable string) (paths [][]string) {
 		case isIndex && text(operands[1].AsLiteral()) != "":
 			find(operands[0], append([]string{text(operands[1].AsLiteral())}, below...))
 			return
-		case isIndex && operands[0].AsIdent() == variable:
+		case isList && isIndex && operands[0].AsIdent() == variable:
 			paths, operands = append(paths, below), operands[1:]
 		case function == "included":
 			return
 		case function == "healthy":
 			find(operands[0], []string{"spec", "replicas"})
-		case e.Kind() == ast.ComprehensionKind && operands[0].AsIdent() == variable:
+		case isList && e.Kind() == ast.ComprehensionKind && operands[0].AsIdent() == variable:
 			roots, operands = append(roots, e.AsComprehension().IterVar()), operands[1:]
 			if e.AsComprehension().HasIterVar2() {
 				roots[len(roots)-1] = e.AsComprehension().IterVar2()

@@ -66,6 +66,8 @@ func (t Text) Field(name string) Text {
 type reader struct {
 	text string
 	at   int
+	// values fills the holes, if the text is a shape.
+	values *reader
 }
 
 // peek moves to the next token. In valid text, commas and colons carry no information.
@@ -89,6 +91,9 @@ func (r *reader) more() bool {
 
 func (r *reader) value() any {
 	switch r.peek() {
+	case hole:
+		r.at++
+		return r.values.value()
 	case '"':
 		return r.string()
 	case '{':

@@ -29,6 +29,9 @@ func FuzzText(f *testing.F) {
 		if diff := cmp.Diff(want, text.Value()); diff != "" {
 			t.Fatalf("Value:\n%s", diff)
 		}
+		if diff := cmp.Diff(want, text.Split().Value()); diff != "" {
+			t.Fatalf("Split:\n%s", diff)
+		}
 		if s, _ := want.(string); text.String() != s {
 			t.Fatalf("String gives %q, want %q", text.String(), s)
 		}
@@ -40,4 +43,12 @@ func FuzzText(f *testing.F) {
 			t.Fatalf("Fields gives %v", fields)
 		}
 	})
+}
+
+func TestLikeObjectsShareAllButTheirValues(t *testing.T) {
+	a := Text(`{"metadata":{"name":"a","generation":1,"managedFields":[{"fieldsV1":{"f:data":{}}}]}}`).Split()
+	b := Text(`{"metadata": {"name": "bc", "generation": 20, "managedFields": [{"fieldsV1": {"f:data": {}}}]}}`).Split()
+	if a.shape != b.shape || a.values != `"a"1,` || b.values != `"bc"20,` {
+		t.Errorf("%s with %s, and %s with %s", a.shape.Value(), a.values, b.shape.Value(), b.values)
+	}
 }

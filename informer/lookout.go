@@ -1,0 +1,67 @@
+package informer
+
+import (
+	"context"
+	"maps"
+
+	"k8s.io/apimachinery/pkg/watch"
+
+	"github.com/bulkhead/bulkhead/internal/rawjson"
+)
+
+// A lookout watches while the rest of a long first list comes, so that a change need not wait for that.
+// It is only a short cut: wherever its watch ends, the list plus what it has seen is the state at one version.
+type lookout struct {
+	cancel context.CancelFunc
+	done   chan struct{}
+	// The rest may be read once it is done. An object that has gone is nil.
+	seen    map[key]*object
+	version string
+}
+
+// lookOut starts from the version of a list's first page.
+func (s source) lookOut(ctx context.Context, version string) *lookout {
+	ctx, cancel := context.WithCancel(ctx)
+	l := &lookout{cancel: cancel, done: make(chan struct{}), seen: map[key]*object{}, version: version}
+	s.slow = func(error) { cancel() }
+	go func() {
+		defer close(l.done)
+		stream, err := s.watch(ctx, version)
+		if err != nil {
+			return
+		}
+		defer stream.close()
+		_ = readEvents(stream, func(kind watch.EventType, text rawjson.Text) error {
+			if kind == watch.Bookmark {
+				return nil
+			}
+			o, err := s.object(text)
+			if err != nil {
+				return err
+			}
+			s.watcher.update(o, kind == watch.Deleted)
+			l.seen[o.key], l.version = o, o.version
+			if kind == watch.Deleted {
+				l.seen[o.key] = nil
+			}
+			return nil
+		})
+	}()
+	return l
+}
+
+// stop may be called again, and on nil.
+func (l *lookout) stop() {
+	if l != nil {
+		l.cancel()
+		<-l.done
+	}
+}
+
+// amend brings a complete list up to the last change that was seen.
+func (l *lookout) amend(list *snapshot) {
+	l.stop()
+	maps.Copy(list.objects, l.seen)
+	maps.DeleteFunc(list.objects, func(_ key, o *object) bool { return o == nil })
+	list.version = l.version
+}

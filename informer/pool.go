@@ -1,0 +1,167 @@
+package informer
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"k8s.io/apimachinery/pkg/fields"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+)
+
+const (
+	// mostAlone is how many names of a kind get a watch of their own, before sharing one is cheaper.
+	mostAlone = 16
+	// refusalLife is how long a bell that did not work is not tried again.
+	refusalLife = time.Hour
+)
+
+// pools has the watchers that select one name each, by resource.
+type pools struct {
+	mu         sync.Mutex
+	byResource map[schema.GroupVersionResource]*pool
+}
+
+type pool struct {
+	members map[*watcher]string // with their namespaces
+	// crowds counts the members by namespace.
+	crowds map[string]int
+	// alone are the members that keep a watch of their own.
+	alone map[*watcher]bool
+	// bells and refused are by namespace, with "" for all.
+	bells   map[string]*bell
+	refused map[string]time.Time
+}
+
+// soleName returns the name that a target selects, if it selects by that alone.
+func (t Target) soleName() (string, bool) {
+	selector := fields.ParseSelectorOrDie(t.FieldSelector) // it was validated
+	name, found := selector.RequiresExactMatch("metadata.name")
+	return name, found && len(selector.Requirements()) == 1 && t.LabelSelector == ""
+}
+
+// listen keeps a cache of one name current by listing it again whenever a bell says that it has changed.
+// It reports false if the watcher is to have a watch of its own.
+func (l *loop) listen(ctx context.Context) (listened bool, err error) {
+	w, pools := l.watcher, &l.watcher.registry.pools
+	name, isNamed := w.target.soleName()
+	if !w.pooled || !isNamed {
+		return false, nil
+	}
+	s, err := l.newSource(ctx)
+	if err != nil {
+		return true, err
+	}
+	k := key{w.target.Namespace, name}
+	if s.clusterScoped {
+		k.namespace = ""
+	} else if k.namespace == "" {
+		return false, nil
+	}
+	if s.resource != l.pool {
+		pools.leave(w, l.pool)
+		l.pool = s.resource
+	}
+	ear := pools.join(ctx, s, k)
+	if ear == nil {
+		return false, nil
+	}
+	defer ear.leave()
+	l.source, l.version, l.listed = s, "", nil
+	l.endVigil()
+	for {
+		leave := w.gate.enter(ctx)
+		list, err := s.list(ctx, len(l.backoff) == 0)
+		leave()
+		if err != nil {
+			return true, err
+		}
+		w.replace(list, true)
+		clear(l.backoff)
+		select {
+		case <-ear.rung:
+		case <-ear.bell.ended:
+			return true, ear.bell.outage
+		case <-ctx.Done():
+			return true, nil
+		}
+	}
+}
+
+// join returns an ear that hears of every change from now on, or nil.
+func (ps *pools) join(ctx context.Context, s *source, k key) *ear {
+	for {
+		e, isFirst := ps.pick(s, k)
+		if e == nil {
+			return nil
+		}
+		if isFirst {
+			e.bell.open(ctx, s)
+		}
+		if e.bell.await(ctx) {
+			return e
+		}
+		e.leave()
+		if ctx.Err() != nil || !e.bell.refused { // else one of a narrower reach may work
+			return nil
+		}
+	}
+}
+
+func (ps *pools) pick(s *source, k key) (e *ear, isFirst bool) {
+	ps.mu.Lock()
+	defer ps.mu.Unlock()
+	p, w := ps.byResource[s.resource], s.watcher
+	if p == nil {
+		p = &pool{members: map[*watcher]string{}, crowds: map[string]int{}, alone: map[*watcher]bool{}, bells: map[string]*bell{}, refused: map[string]time.Time{}}
+		ps.byResource[s.resource] = p
+	}
+	if _, known := p.members[w]; !known {
+		p.members[w] = k.namespace
+		p.crowds[k.namespace]++
+	}
+	if p.alone[w] || len(p.alone) < mostAlone {
+		p.alone[w] = true
+		return nil, false
+	}
+	namespace, found := p.reachFor(k.namespace)
+	if !found {
+		return nil, false
+	}
+	isFirst = p.bells[namespace] == nil
+	if isFirst {
+		p.bells[namespace] = newBell(w.registry, p, s.resource, namespace)
+	}
+	return p.bells[namespace].addEar(k), isFirst
+}
+
+// reachFor returns the namespace of the bell that a member should use.
+func (p *pool) reachFor(namespace string) (reach string, found bool) {
+	mayTry := func(reach string) bool { return time.Since(p.refused[reach]) > refusalLife }
+	switch {
+	case p.bells[namespace] != nil:
+		return namespace, true
+	case p.bells[""] != nil, len(p.crowds) > 1 && mayTry(""):
+		return "", true
+	}
+	return namespace, p.crowds[namespace] > mostAlone && mayTry(namespace)
+}
+
+func (ps *pools) leave(w *watcher, resource schema.GroupVersionResource) {
+	ps.mu.Lock()
+	defer ps.mu.Unlock()
+	p := ps.byResource[resource]
+	if p == nil {
+		return
+	}
+	namespace := p.members[w]
+	delete(p.members, w)
+	delete(p.alone, w)
+	p.crowds[namespace]--
+	if p.crowds[namespace] == 0 {
+		delete(p.crowds, namespace)
+	}
+	if len(p.members) == 0 {
+		delete(ps.byResource, resource)
+	}
+}
