@@ -17,16 +17,21 @@ import (
 )
 
 // lastProgram returns the graph for a parent that is being deleted, or why there is none.
-// One with no ledger has nothing that SelectGraph would be needed for.
-func (ps *pass) lastProgram(ctx context.Context) (*program, error) {
-	if object.Annotation(ps.current, marks.Ledger) == "" {
-		return ps.engine.program.Load(), nil
+// One with no ledger was promised nothing, so no fault of SelectGraph holds it up.
+func (ps *pass) lastProgram(ctx context.Context) (selected *program, err error) {
+	err = fault.Catch(func() (err error) {
+		selected, err = ps.engine.programFor(ctx, ps.current)
+		return err
+	})
+	switch own := ps.engine.program.Load(); {
+	case selected != nil: // admitted or not: no other could run its onDelete nodes
+		return selected, nil
+	case object.Annotation(ps.current, marks.Ledger) != "":
+		return nil, err
+	case own != nil && len(own.onDelete) == 0: // its kinds help if the record is lost
+		return own, nil
 	}
-	program, err := ps.engine.programFor(ctx, ps.current)
-	if program != nil { // admitted or not: no other could run its onDelete nodes
-		return program, nil
-	}
-	return nil, err
+	return nil, nil
 }
 
 // farewell runs the onDelete nodes. Its result is nil if there are none, and through says that the teardown may begin.

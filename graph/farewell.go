@@ -38,7 +38,9 @@ func (s *step) promise(guard template.Rank) (State, error) {
 // isMoot reports whether an onDelete node needs a child that was never made, as when a parent is deleted in its first seconds.
 func (s *step) isMoot(roots []*node) bool {
 	i := slices.IndexFunc(roots, func(root *node) bool { return errors.Is(s.walk.runs[root.index].err, errNoChild) })
-	if entry, err := s.entry(); i < 0 || err != nil || entry.OnDelete {
+	l, err := s.walk.set.Ledger()
+	mayBeOwn := func(id string) bool { return id == s.node.id || s.walk.graph.byID[id] == nil } // under a former id
+	if i < 0 || err != nil || slices.ContainsFunc(l.Unrun(), mayBeOwn) {
 		return false
 	}
 	s.walk.warn(s.node, "it is skipped, as the parent is deleted before node "+roots[i].id+" has made its object")

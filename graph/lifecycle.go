@@ -81,10 +81,11 @@ func (w *walk) warn(n *node, text string) {
 // tidy drops from the ledger what no node of this graph has a use for. Debts are the set's to settle.
 func (w *walk) tidy() {
 	l, _ := w.set.Ledger() // the set reports one that cannot be read
-	if len(l.Nodes) == 0 || w.farewell {
+	if len(l.Nodes) == 0 && !l.Farewell || w.farewell {
 		return
 	}
 	_ = w.set.Amend(w.ctx, func(l *ledger.Ledger) { // and tries again
+		l.Farewell = false // the parent was restored from a copy that was being deleted
 		for _, id := range l.IDs() {
 			n := w.graph.byID[id]
 			l.Edit(id, func(e *ledger.Entry) {

@@ -31,6 +31,10 @@ func (s *step) runKey() (string, template.Rank, error) {
 	key, _ := s.Render(s.node.key)
 	s.gated = true
 	rank, err := s.Take()
+	if s.node.onDelete { // no run from before this deletion counts, nor one of a parent that this is a copy of
+		parent, _ := s.walk.parent.data.(map[string]any)
+		return object.DigestJSON(key, object.Map(parent, "metadata")["uid"]), rank, err
+	}
 	return object.DigestJSON(key), rank, err
 }
 
