@@ -149,7 +149,7 @@ func (x *executor) dispose(ctx context.Context, debt decide.Debt) decide.Answer 
 	unlock := x.parent.lock()
 	err := x.amend(ctx, func(l *ledger.Ledger) {
 		editDebt(l, debt, func(d *ledger.Debt) bool {
-			d.Input = ""
+			d.Input, d.Output = "", nil
 			return true
 		})
 	})

@@ -177,9 +177,10 @@ func (s *step) isDue(last ledger.Debt, memo *lifecycle.Memo) bool {
 }
 
 // callEnsure has the ledger forget the last input first: after a crash, the thing may be like either.
+// The last result stays for the onDelete nodes, which can have no other.
 func (s *step) callEnsure(wanted thing, last, next ledger.Debt, changed bool) (ledger.Debt, error) {
 	if changed {
-		last = ledger.Debt{Name: next.Name, Keep: next.Keep}
+		last = ledger.Debt{Name: next.Name, Keep: next.Keep, Output: last.Output}
 	} else {
 		next.Since = last.Since
 	}

@@ -55,8 +55,9 @@ func (s *step) lookBack() (State, error) {
 	if err != nil {
 		return Failed, err
 	}
-	if s.node.typ == ExternalNode && len(entry.Debts) > 0 && entry.Debts[0].Input != "" {
-		s.observeOutput(entry.Debts[0].Output)
+	hasWorked := func(d ledger.Debt) bool { return d.Input != "" || d.Output != nil }
+	if i := slices.IndexFunc(entry.Debts, hasWorked); i >= 0 && s.node.typ == ExternalNode {
+		s.observeOutput(entry.Debts[i].Output)
 		return Ready, nil
 	}
 	var members []lifecycle.Member
@@ -67,32 +68,34 @@ func (s *step) lookBack() (State, error) {
 			}
 		}
 	}
-	objects := s.inListOrder(members)
-	for _, slot := range slices.Sorted(maps.Keys(entry.Runs)) {
-		if len(members) == 0 {
-			objects = append(objects, remembered(entry.Runs[slot]))
+	var objects []*unstructured.Unstructured
+	vanished := maps.Clone(entry.Runs)
+	for _, m := range members {
+		objects = append(objects, m.Object)
+		for _, slot := range s.slotsOf(m.Object) {
+			delete(vanished, slot)
 		}
+	}
+	for _, slot := range slices.Sorted(maps.Keys(vanished)) {
+		objects = append(objects, remembered(vanished[slot]))
 	}
 	if len(objects) == 0 {
 		return s.explainAbsence()
 	}
+	s.sortAsListed(objects)
 	s.observe(objects)
 	return Ready, nil
 }
 
-// inListOrder puts first what the node would render now.
-func (s *step) inListOrder(members []lifecycle.Member) (objects []*unstructured.Unstructured) {
+// sortAsListed puts first what the node would render now.
+func (s *step) sortAsListed(objects []*unstructured.Unstructured) {
 	names, _ := s.walk.names(s.node)
-	place := func(m lifecycle.Member) uint {
+	place := func(o *unstructured.Unstructured) uint {
 		return uint(slices.IndexFunc(names, func(n *unstructured.Unstructured) bool {
-			return n.GetName() == m.Object.GetName() && (n.GetNamespace() == "" || n.GetNamespace() == m.Object.GetNamespace())
+			return n.GetName() == o.GetName() && (n.GetNamespace() == "" || n.GetNamespace() == o.GetNamespace())
 		}))
 	}
-	slices.SortStableFunc(members, func(a, b lifecycle.Member) int { return cmp.Compare(place(a), place(b)) })
-	for _, m := range members {
-		objects = append(objects, m.Object)
-	}
-	return objects
+	slices.SortStableFunc(objects, func(a, b *unstructured.Unstructured) int { return cmp.Compare(place(a), place(b)) })
 }
 
 // explainAbsence tells a node that wants no object from one that lacks it.

@@ -46,6 +46,13 @@ func (s *step) slot(o *unstructured.Unstructured) string {
 	return identityOf(o).String()
 }
 
+// slotsOf are those that a live object may have, as a template may leave its namespace out.
+func (s *step) slotsOf(live *unstructured.Unstructured) []string {
+	bare := stubOf(live)
+	bare.SetNamespace("")
+	return []string{s.slot(live), s.slot(bare)}
+}
+
 // recall finishes a node of one object whose run is over. That takes no rendering, and so no ready dependency.
 func (s *step) recall() (over bool, state State, err error) {
 	key, rank, _ := s.runKey()
@@ -169,9 +176,7 @@ func (s *step) awaitEarlierRuns(key string, entry ledger.Entry, open int) (State
 }
 
 func (s *step) isRecorded(entry ledger.Entry, m lifecycle.Member) bool {
-	bare := stubOf(m.Object)
-	bare.SetNamespace("") // as a template may leave it
-	return slices.ContainsFunc([]string{s.slot(m.Object), s.slot(bare)}, func(slot string) bool {
+	return slices.ContainsFunc(s.slotsOf(m.Object), func(slot string) bool {
 		_, over := entry.Runs[slot].Recall(m.Run)
 		return over
 	})
