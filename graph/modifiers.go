@@ -99,6 +99,7 @@ func Deadline(limit time.Duration) NodeOption {
 }
 
 // PolicyFor chooses a policy for each object that a node has rendered, in place of [WithPolicy]'s.
+// For a [Once] node whose run is over it may be given the live object.
 func PolicyFor[T any](choose func(rendered *T) Policy) NodeOption {
 	policyFor := func(object map[string]any) (Policy, error) {
 		rendered, err := typed.Decode[T](object)

@@ -68,8 +68,10 @@ func (s *step) recall() (over bool, state State, err error) {
 		return false, "", nil
 	}
 	var live *unstructured.Unstructured
+	var staying []Child
 	if i := slices.IndexFunc(members, func(m lifecycle.Member) bool { return m.Run == key }); i >= 0 {
 		live = members[i].Object
+		staying = []Child{{Object: stubOf(live), SecretPaths: members[i].SecretPaths}}
 	}
 	runs, err := s.record(key, []string{""}, []*unstructured.Unstructured{live})
 	if err != nil {
@@ -78,9 +80,10 @@ func (s *step) recall() (over bool, state State, err error) {
 	} else if len(runs) == 0 {
 		return false, "", nil
 	}
-	var staying []Child
 	if live != nil {
-		staying = []Child{{Object: stubOf(live)}}
+		if staying[0].Policy, err = s.policyOf(live); err != nil {
+			return true, Failed, fmt.Errorf("PolicyFor: %w", err)
+		}
 	}
 	s.walk.set.Direct(s.node.id, lifecycle.Manner{Run: key, Ended: []bool{true}})
 	if _, err := s.walk.executor.Apply(s.Context, s.node.id, staying); err != nil {

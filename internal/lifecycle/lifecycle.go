@@ -85,7 +85,7 @@ type Member struct {
 type Manner struct {
 	// Run is a key. An object is never updated for the same one, and is replaced for another.
 	Run string
-	// Ended says, for each object, that its run is over. It is left as it is, and not made again.
+	// Ended says, for each object, that its run is over. Only its marks may change, and it is not made again.
 	Ended   []bool
 	Rolling *Rolling
 	// Thing is what an external node wants.

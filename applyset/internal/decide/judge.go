@@ -25,7 +25,7 @@ import (
 func (t *Task) judge(set *Set, now time.Time) Step {
 	if t.Debt != nil {
 		return t.judgePatch(set, now)
-	} else if t.Want.ended {
+	} else if t.Want.ended && !t.hasOwnRun(set) {
 		return t.leaveEnded(set)
 	}
 	t.Verdict = Verdict{Action: Unchanged, ServerWarnings: t.Verdict.ServerWarnings}

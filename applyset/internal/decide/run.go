@@ -4,6 +4,7 @@ import (
 	"errors"
 
 	"github.com/bulkhead/bulkhead/applyset/internal/stored"
+	"github.com/bulkhead/bulkhead/internal/object"
 )
 
 // isOtherRun reports whether a member is to be replaced by the wanted run. One
@@ -28,7 +29,13 @@ func (t *Task) replaceRun(set *Set) Step {
 	return t.vet(set)
 }
 
-// leaveEnded ends the task of a run that is over, whatever has become of its object.
+// hasOwnRun reports whether the wanted run's object is there to stay. Its marks
+// then follow the node though the run is over, as they say how it is removed.
+func (t *Task) hasOwnRun(set *Set) bool {
+	return t.Live != nil && !object.Terminating(t.Live) && t.isOurs(set) && !t.isOtherRun(set)
+}
+
+// leaveEnded ends the task of a run that is over, and whose object has gone or is going.
 func (t *Task) leaveEnded(set *Set) Step {
 	t.Ours = t.Live != nil && t.isOurs(set) && !t.isOtherRun(set)
 	t.stage, t.Verdict = done, Verdict{Action: Unchanged}
