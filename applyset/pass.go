@@ -155,6 +155,7 @@ func (p *Pass) Parent() *unstructured.Unstructured {
 
 // conclude is where a pass gets its one wake-up.
 func (p *Pass) conclude(r *report) *Result {
+	p.awaitUnpatches(r)
 	r.include(p.earlier)
 	slices.Sort(r.Warnings)
 	r.Warnings = slices.Compact(r.Warnings)

@@ -179,3 +179,15 @@ func (r *removal) awaitRolls(to *report) {
 		}
 	}
 }
+
+// awaitUnpatches is awaitRolls for the fields that are still to come off.
+func (p *Pass) awaitUnpatches(to *report) {
+	for _, n := range p.nodes {
+		i := slices.IndexFunc(n.outside, func(w write) bool { return w.task.Verdict.Action == decide.Held && w.task.Want.Leaves })
+		if i >= 0 {
+			t := n.outside[i].task
+			err := errors.New("the fields of node " + n.ID + " are still to come off: " + t.Verdict.Note)
+			to.fail(&decide.Failure{Ref: t.Ref, Reason: decide.Pending, Until: decide.UntilWatched, Err: err})
+		}
+	}
+}

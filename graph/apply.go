@@ -64,11 +64,7 @@ func (s *step) apply(children []Child) (State, error) {
 	if s.node.deadline != nil {
 		rendered = contentOf(children)
 	}
-	rolling := &lifecycle.Rolling{IsReady: s.isAvailable, Foresee: s.walk.opts.AssumeReady}
-	if most := s.node.maxUnavailable; most != nil {
-		rolling.MaxUnavailable = *most
-		s.walk.set.Direct(s.node.id, lifecycle.Manner{Rolling: rolling})
-	}
+	rolling := s.limitChanges()
 	live, err := s.applyAll(children)
 	if live != nil {
 		s.observe(live)
@@ -87,6 +83,16 @@ func (s *step) apply(children []Child) (State, error) {
 		return NotReady, fmt.Errorf("%d of %d are still to change", rolling.Waiting, len(children))
 	}
 	return state, fmt.Errorf("%w; %d of %d are still to change", err, rolling.Waiting, len(children))
+}
+
+// limitChanges has the next Apply of a rolling node go in turns.
+func (s *step) limitChanges() *lifecycle.Rolling {
+	rolling := &lifecycle.Rolling{IsReady: s.isAvailable, Foresee: s.walk.opts.AssumeReady}
+	if most := s.node.maxUnavailable; most != nil {
+		rolling.MaxUnavailable = *most
+		s.walk.set.Direct(s.node.id, lifecycle.Manner{Rolling: rolling})
+	}
+	return rolling
 }
 
 // isAvailable gives an error if it cannot tell, since what is not available may change at once.

@@ -28,7 +28,9 @@ func (s *step) run() {
 		}
 	}()
 	s.remember(s.walk.parent.secrets, s.walk.parent.data)
-	r.state, r.err = s.advance()
+	if r.state, r.err = s.advance(); r.state == Excluded {
+		s.limitChanges() // the engine applies it with no children
+	}
 }
 
 func (s *step) own() *run { return &s.walk.runs[s.node.index] }

@@ -41,7 +41,8 @@ func (r *round) wishes() func(Member) Hold {
 		if i := slices.IndexFunc(unrendered, func(n Node) bool { return n.Patches }); i >= 0 && !inGraph && m.Debt != nil && !m.Debt.IsExternal() {
 			return Hold{Why: NameWanted, Node: unrendered[i].ID} // which may be its node under a new id
 		}
-		if own.Rolls && !slices.Contains(own.Leaving, m.Ref) {
+		// What the node had before it changed its kind gets no turn, and goes once all that replaces it is ready.
+		if own.Rolls && !slices.Contains(own.Leaving, m.Ref) && (own.CanMake(m.Ref.GroupKind()) || own.Progress != Finished) {
 			return Hold{Why: Rolling}
 		}
 		return Hold{}
