@@ -10,6 +10,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/bulkhead/bulkhead"
@@ -88,19 +89,7 @@ func TestWhatTheFirstReleaseStoredStaysOurs(t *testing.T) {
 	inMemory(t, func(w *world) {
 		w.Apply(teamCRD)
 		w.Apply(`{apiVersion: v1, kind: ConfigMap, metadata: {name: input}, data: {v: given}}`)
-		data, err := os.ReadFile("testdata/objects-v1.json")
-		must(w.t, err)
-		for _, doc := range manifest.Read("objects-v1.json", data) {
-			must(w.t, doc.Err)
-			w.create("loader", doc.Object)
-			client := w.client(doc.Object)
-			if doc.Object.GetKind() == "Team" {
-				w.SetStatus("Team", "blue", toJSON(doc.Object.Object["status"]))
-			}
-			patch := toJSON(map[string]any{"metadata": map[string]any{"managedFields": doc.Object.GetManagedFields()}})
-			_, err := client.Patch(w.t.Context(), doc.Object.GetName(), types.MergePatchType, []byte(patch), metav1.PatchOptions{})
-			must(w.t, err)
-		}
+		w.load("testdata/objects-v1.json")
 		engine, err := bulkhead.New(w.Config(), w.compile(w.parse(string(text))), bulkhead.Options{Name: "teams", SaveOutputs: true, Shard: "shard=a"})
 		must(w.t, err)
 		pass := func() *bulkhead.Result {
@@ -118,6 +107,31 @@ func TestWhatTheFirstReleaseStoredStaysOurs(t *testing.T) {
 		w.now(holds(pass().TornDown, "it is not torn down"), w.gone("ServiceAccount default/web"), w.gone("ConfigMap blue/settings"),
 			w.released("Secret blue/login"), w.released("Namespace blue"))
 	})
+}
+
+func storedObjects(t *testing.T, file string) (objects []*unstructured.Unstructured) {
+	t.Helper()
+	data, err := os.ReadFile(file)
+	must(t, err)
+	for _, doc := range manifest.Read(file, data) {
+		must(t, doc.Err)
+		objects = append(objects, doc.Object)
+	}
+	return objects
+}
+
+// load puts objects into the cluster with their status and their field managers.
+func (w *world) load(file string) {
+	w.t.Helper()
+	for _, object := range storedObjects(w.t, file) {
+		w.create("loader", object)
+		if status := object.Object["status"]; status != nil && object.GetKind() != "Namespace" {
+			w.SetStatus(object.GetKind(), object.GetName(), toJSON(status))
+		}
+		patch := toJSON(map[string]any{"metadata": map[string]any{"managedFields": object.GetManagedFields()}})
+		_, err := w.client(object).Patch(w.t.Context(), object.GetName(), types.MergePatchType, []byte(patch), metav1.PatchOptions{})
+		must(w.t, err)
+	}
 }
 
 func toJSON(value any) string {

@@ -170,7 +170,7 @@ func Parse(text, set string) (Ledger, error) {
 		return Ledger{}, nil
 	}
 	var s stored
-	if utiljson.Unmarshal([]byte(text), &s) != nil || s.Version != 1 {
+	if utiljson.Unmarshal([]byte(text), &s) != nil || s.Version != 1 || s.Set == "" {
 		return Ledger{}, fmt.Errorf("its annotation %s is damaged: restore it, or remove it to forget what has run and what is to be undone", marks.Ledger)
 	}
 	if s.Set != set {

@@ -1,0 +1,137 @@
+package ledger_test
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"reflect"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/google/go-cmp/cmp"
+
+	"github.com/bulkhead/bulkhead/internal/ledger"
+)
+
+const set = "applyset-one-v1"
+
+func stored(t *testing.T) string {
+	t.Helper()
+	data, err := os.ReadFile("testdata/ledger-v1.json")
+	var text bytes.Buffer
+	if err := errors.Join(err, json.Compact(&text, data)); err != nil {
+		t.Fatal(err)
+	}
+	return text.String()
+}
+
+// Clusters hold this text. A field may be added to it, and none may change.
+func TestStoredForm(t *testing.T) {
+	since := ledger.Time(time.Date(2030, 1, 2, 4, 4, 5, 678_999_999, time.FixedZone("", 3600)))
+	whole := ledger.Ledger{
+		Farewell:  true,
+		Revisions: ledger.Revisions{Admitted: "r3", Ran: "r2", Previous: "r1", WasReady: true, Born: true},
+		Nodes: map[string]ledger.Entry{
+			"backup": {OnDelete: true},
+			"bucket": {Debts: []ledger.Debt{{Name: "dumps", Input: "i", Secrets: "s", Output: map[string]any{"size": int64(1<<53 + 1)}, Since: since}}},
+			"entry": {Order: 2, DependsOn: []string{"bucket"}, Debts: []ledger.Debt{
+				{APIVersion: "apps/v1", Kind: "Deployment", Namespace: "home", Name: "web", Keep: true, Secret: true},
+			}},
+			"migration": {Runs: map[string]ledger.Run{"": {Key: "k3", Failure: "crashed", Fields: map[string]any{"kind": "Job"},
+				Earlier: []ledger.Run{{Key: "k2", Fields: map[string]any{"kind": "Pod"}}, {Key: "k1"}}}}},
+			"slow": {Content: "c", Since: since},
+		},
+	}
+	text := stored(t)
+	if written, err := whole.Format(set); err != nil || written != text {
+		t.Errorf("it is written as\n%s (%v), want\n%s", written, err, text)
+	}
+	read, err := ledger.Parse(text, set)
+	if difference := cmp.Diff(whole, read); err != nil || difference != "" {
+		t.Errorf("it is read wrongly: %v (-stored +read):\n%s", err, difference)
+	}
+	for _, part := range []reflect.Type{
+		reflect.TypeFor[ledger.Ledger](), reflect.TypeFor[ledger.Revisions](), reflect.TypeFor[ledger.Entry](), reflect.TypeFor[ledger.Run](), reflect.TypeFor[ledger.Debt](),
+	} {
+		for field := range part.Fields() {
+			if name, _, _ := strings.Cut(field.Tag.Get("json"), ","); !strings.Contains(text, `"`+name+`":`) {
+				t.Errorf("%s.%s is stored, and not pinned", part.Name(), field.Name)
+			}
+		}
+	}
+}
+
+func TestAnEmptyLedgerIsNotStored(t *testing.T) {
+	var l ledger.Ledger
+	l.Edit("a", func(e *ledger.Entry) { e.Runs, e.Debts, e.Order = map[string]ledger.Run{}, []ledger.Debt{}, 3 })
+	if text, err := l.Format(set); text != "" || err != nil {
+		t.Errorf("it is written as %q, %v", text, err)
+	}
+}
+
+func TestTheLimit(t *testing.T) {
+	withContent := func(size int) (string, error) {
+		return ledger.Ledger{Nodes: map[string]ledger.Entry{"a": {Content: strings.Repeat("x", size)}}}.Format(set)
+	}
+	smallest, _ := withContent(1)
+	room := 65536 - len(smallest) + 1
+	if text, err := withContent(room); len(text) != 65536 || err != nil {
+		t.Errorf("at the limit: %d bytes, %v", len(text), err)
+	}
+	if text, err := withContent(room + 1); text != "" || !errors.Is(err, ledger.ErrFull) {
+		t.Errorf("past the limit: %d bytes, %v", len(text), err)
+	}
+}
+
+func TestADamagedLedgerIsNotEmpty(t *testing.T) {
+	text := stored(t)
+	for _, damaged := range []string{
+		text[:len(text)/2], text + "x", "null", "{}", "[]", " ",
+		strings.Replace(text, `"v":1`, `"v":2`, 1),
+		strings.Replace(text, `"order":2`, `"order":"2"`, 1),
+		strings.Replace(text, `"set":"`+set+`",`, "", 1),
+	} {
+		if _, err := ledger.Parse(damaged, set); err == nil || !strings.Contains(err.Error(), "bulkhead/ledger is damaged") {
+			t.Errorf("%.60s gives %v", damaged, err)
+		}
+	}
+}
+
+func TestACopiedLedgerIsEmpty(t *testing.T) {
+	if l, err := ledger.Parse(stored(t), "applyset-other-v1"); err != nil || !reflect.DeepEqual(l, ledger.Ledger{}) {
+		t.Errorf("another set reads %+v, %v", l, err)
+	}
+}
+
+func TestWhichKeysComeBack(t *testing.T) {
+	for history, want := range map[string]string{ // ! is a run that failed
+		"":                    "",
+		"a b c":               "a b c",
+		"a b! c":              "a c",
+		"a b!":                "a b",
+		"a b a b a b a b a b": "a b",
+		"a b c d e f g h i j": "b c d e f g h i j",
+		"a b c d e f g h a j": "a b c d e f g h j",
+	} {
+		var last ledger.Run
+		for word := range strings.FieldsSeq(history) {
+			run, over := last.Recall(word[:1])
+			if !over {
+				run = last.Then(ledger.Run{Key: word[:1], Failure: word[1:]})
+			}
+			last = run
+		}
+		var over []string
+		for key := 'a'; key <= 'j'; key++ {
+			if run, is := last.Recall(fmt.Sprintf("%c", key)); is {
+				over = append(over, run.Key)
+			}
+		}
+		if got := strings.Join(over, " "); got != want {
+			t.Errorf("after %q these are over: %q, want %q", history, got, want)
+		}
+	}
+}
