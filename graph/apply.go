@@ -67,7 +67,7 @@ func (s *step) apply(children []Child) (State, error) {
 	rolling := s.limitChanges()
 	live, err := s.applyAll(children)
 	if live != nil {
-		s.observe(live)
+		s.observe(s.onTargets(live))
 	}
 	if err != nil {
 		return s.stateAfter(err)
@@ -129,7 +129,7 @@ func (s *step) patch(children []Child) (State, error) {
 	switch {
 	case failure != nil && (looksBack || len(targets) == 0):
 		return s.stateAfter(failure)
-	case missing != nil && (!s.node.isList || looksBack && !s.node.optional):
+	case missing != nil && (!s.node.isList || (looksBack || !s.walk.isReal) && !s.node.optional):
 		if s.node.deadline != nil {
 			s.content = contentOf(children)
 		}
@@ -138,5 +138,6 @@ func (s *step) patch(children []Child) (State, error) {
 		s.observe(targets)
 		return Ready, nil
 	}
+	s.targets = targets
 	return s.apply(present)
 }

@@ -76,6 +76,20 @@ func (o Offline) Apply(_ context.Context, node string, children []Child) ([]*uns
 	return live, nil
 }
 
+// onTargets does for a patch what only a cluster would: it shows the whole objects.
+func (s *step) onTargets(live []*unstructured.Unstructured) []*unstructured.Unstructured {
+	if s.walk.isReal || s.node.typ != PatchNode {
+		return live
+	}
+	for i, patch := range live {
+		if patch != nil {
+			live[i] = s.targets[i].DeepCopy()
+			overlay(live[i].Object, patch.Object)
+		}
+	}
+	return live
+}
+
 func overlay(object, fields map[string]any) {
 	for key, value := range fields {
 		under, isMap := object[key].(map[string]any)

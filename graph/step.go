@@ -5,6 +5,7 @@ import (
 
 	"github.com/google/cel-go/common/types"
 	"github.com/google/cel-go/common/types/ref"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/bulkhead/bulkhead/celconv"
 	"github.com/bulkhead/bulkhead/graph/internal/lang"
@@ -21,9 +22,10 @@ type step struct {
 	// gated hides the nodes that are observed but not ready.
 	gated   bool
 	locals  []local
-	handled redact.Values // see remember
-	given   []observation // what its Go functions have read
-	content *content      // for the deadline
+	handled redact.Values                // see remember
+	given   []observation                // what its Go functions have read
+	content *content                     // for the deadline
+	targets []*unstructured.Unstructured // of a patch
 }
 
 type local struct {
