@@ -96,12 +96,8 @@ func TestAStoredLedgerIsObeyed(t *testing.T) {
 			w.has("ConfigMap default/a", "data.migrated", "2030-01-01T00:01:00Z"))
 
 		w.Delete("Team", "blue")
-		pass()
-		for _, member := range []string{"a", "b"} {
-			w.now(w.has("ConfigMap default/"+member, "metadata.finalizers", "[foregroundDeletion]"))
-			w.Patch("ConfigMap", member, `{metadata: {finalizers: null}}`)
-		}
-		w.now(holds(pass().TornDown, "it is not torn down"), c.has("map[]"), w.gone("Secret default/login"), w.gone("ConfigMap default/slow"),
+		w.until(func() error { return holds(pass().TornDown, "it is not torn down")() })
+		w.now(c.has("map[]"), w.gone("ConfigMap default/a"), w.gone("ConfigMap default/b"), w.gone("Secret default/login"), w.gone("ConfigMap default/slow"),
 			w.has("ConfigMap default/shared", "data", "map[seen:yes v:given]"), w.has("ConfigMap default/backup", "data.to", "s3://dumps"))
 	})
 }

@@ -72,9 +72,7 @@ func (s *step) lookBack() (State, error) {
 	vanished := maps.Clone(entry.Runs)
 	for _, m := range members {
 		objects = append(objects, m.Object)
-		for _, slot := range s.slotsOf(m.Object) {
-			delete(vanished, slot)
-		}
+		delete(vanished, s.slot(m.Object))
 	}
 	for _, slot := range slices.Sorted(maps.Keys(vanished)) {
 		objects = append(objects, remembered(vanished[slot]))

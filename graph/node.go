@@ -102,6 +102,9 @@ func (s *step) waitFor(roots []*node, guard template.Rank) (State, error) {
 	if s.node.onDelete && s.isMoot(roots) {
 		return Excluded, nil
 	}
+	if s.node.once != nil && s.node.isList && guard == template.OK {
+		s.recordWhileWaiting()
+	}
 	if s.node.typ == ValueNode && guard == template.OK {
 		s.gated = false // outputs read whatever was observed, through values too
 		s.compute()     //nolint:errcheck // the node waits either way

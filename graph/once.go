@@ -32,25 +32,51 @@ func (s *step) runKey() (string, template.Rank, error) {
 	s.gated = true
 	rank, err := s.Take()
 	if s.node.onDelete { // no run from before this deletion counts, nor one of a parent that this is a copy of
-		parent, _ := s.walk.parent.data.(map[string]any)
-		return object.DigestJSON(key, object.Map(parent, "metadata")["uid"]), rank, err
+		return object.DigestJSON(key, s.walk.parentMetadata()["uid"]), rank, err
 	}
 	return object.DigestJSON(key), rank, err
 }
 
-// slot is where the ledger has an object's run.
+// slot is where the ledger has an object's run. It leaves out the parent's namespace, as a template may.
 func (s *step) slot(o *unstructured.Unstructured) string {
 	if !s.node.isList {
 		return ""
 	}
-	return identityOf(o).String()
+	id := identityOf(o)
+	if id.namespace == s.walk.parentMetadata()["namespace"] {
+		id.namespace = ""
+	}
+	return id.String()
 }
 
-// slotsOf are those that a live object may have, as a template may leave its namespace out.
-func (s *step) slotsOf(live *unstructured.Unstructured) []string {
-	bare := stubOf(live)
-	bare.SetNamespace("")
-	return []string{s.slot(live), s.slot(bare)}
+func (w *walk) parentMetadata() map[string]any {
+	parent, _ := w.parent.data.(map[string]any)
+	return object.Map(parent, "metadata")
+}
+
+// recordWhileWaiting notes the runs of a list that end while it cannot be rendered, as their objects may be gone by then.
+func (s *step) recordWhileWaiting() {
+	key, rank, _ := s.runKey()
+	members, err := s.members(false)
+	if rank != template.OK || err != nil {
+		return
+	}
+	entry, _ := s.entry() // record meets one that cannot be read
+	bySlot := map[string]*unstructured.Unstructured{}
+	for slot := range entry.Runs {
+		bySlot[slot] = nil
+	}
+	for _, m := range members {
+		if m.Run == key {
+			bySlot[s.slot(m.Object)] = m.Object
+		}
+	}
+	var slots []string
+	var live []*unstructured.Unstructured
+	for slot, o := range bySlot {
+		slots, live = append(slots, slot), append(live, o)
+	}
+	_, _ = s.record(key, slots, live) // the set tries again
 }
 
 // recall finishes a node of one object whose run is over. That takes no rendering, and so no ready dependency.
@@ -179,10 +205,8 @@ func (s *step) awaitEarlierRuns(key string, entry ledger.Entry, open int) (State
 }
 
 func (s *step) isRecorded(entry ledger.Entry, m lifecycle.Member) bool {
-	return slices.ContainsFunc(s.slotsOf(m.Object), func(slot string) bool {
-		_, over := entry.Runs[slot].Recall(m.Run)
-		return over
-	})
+	_, over := entry.Runs[s.slot(m.Object)].Recall(m.Run)
+	return over
 }
 
 // record writes down the runs that have ended, and returns those of the slots that have. An object may be nil.

@@ -43,7 +43,7 @@ type Revisions struct {
 
 // An Entry is what one node has to remember.
 type Entry struct {
-	// Runs are those of a once node that have ended: by namespace/name in a list, else under "".
+	// Runs are those of a once node that have ended: in a list by kind and name, with a namespace other than the parent's; else under "".
 	Runs map[string]Run `json:"runs,omitempty"`
 	// Content digests what a node with a deadline has rendered, and Since is how long it has been unready with that.
 	Content string    `json:"content,omitempty"`
