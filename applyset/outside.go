@@ -42,7 +42,20 @@ func (p *Pass) patch(ctx context.Context, n *node, children []Child) ([]*unstruc
 	}
 	p.thinkAll(ctx, writes)
 	p.carryOutAll(ctx, n, writes)
+	p.noteUnpatched(n, writes[:len(children)])
 	return p.end(n, writes, len(children))
+}
+
+// noteUnpatched names the targets that a node has not got to, so that the fields which it had
+// under a former id stay on. That cannot go for a conflict, which those very fields may cause.
+func (p *Pass) noteUnpatched(n *node, writes []write) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for _, w := range writes {
+		if v := w.task.Verdict; v.Action == decide.Held || v.Failure != nil && v.Failure.Reason != decide.NotOwned {
+			n.Names = append(n.Names, w.task.Ref)
+		}
+	}
 }
 
 func (p *Pass) preparePatch(ctx context.Context, n *node, child Child, entry ledger.Entry, w *write) error {

@@ -38,8 +38,12 @@ func (r *round) wishes() func(Member) Hold {
 			return Hold{Why: KindWanted, Node: unrendered[i].ID, By: m.Ref}
 		}
 		own, inGraph := byID[m.Node]
-		if i := slices.IndexFunc(unrendered, func(n Node) bool { return n.Patches }); i >= 0 && !inGraph && m.Debt != nil && !m.Debt.IsExternal() {
-			return Hold{Why: NameWanted, Node: unrendered[i].ID} // which may be its node under a new id
+		if !inGraph && m.Debt != nil && !m.Debt.IsExternal() { // a patch that has not got to its target may be its node under a new id
+			if i := slices.IndexFunc(r.Nodes, func(n Node) bool {
+				return n.Patches && (n.Progress == Unrendered || slices.Contains(n.Names, m.Subject()))
+			}); i >= 0 {
+				return Hold{Why: NameWanted, Node: r.Nodes[i].ID}
+			}
 		}
 		// What the node had before it changed its kind gets no turn, and goes once all that replaces it is ready.
 		if own.Rolls && !slices.Contains(own.Leaving, m.Ref) && (own.CanMake(m.Ref.GroupKind()) || own.Progress != Finished) {
