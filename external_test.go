@@ -187,3 +187,21 @@ func TestExploreAnExternalThing(t *testing.T) {
 		},
 	})
 }
+
+func TestAResultThatDoesNotFitIsNotAskedForWithoutEnd(t *testing.T) {
+	inMemory(t, func(w *world) {
+		c := &cloud{}
+		w.start(w.parse(withBackup), graph.External("bucket", graph.ExternalFuncs[unstructured.Unstructured, string, string]{
+			Describe: func(*unstructured.Unstructured, graph.Deps) (string, string, error) { return "a", "", nil },
+			Ensure: func(context.Context, string, string) (string, error) {
+				return strings.Repeat("x", 70_000), c.do(func() {})
+			},
+			Delete: func(context.Context, *unstructured.Unstructured, string) error { return nil },
+		}))
+		w.setApp("p", `{v: one}`)
+		w.until(w.says("p", "reason:Failed", "bucket", "the ledger is full"), w.alive("Secret other"), w.remembers("p", `"name":"a"`, `"onDelete":true`))
+		w.silent()
+		_, calls := c.state()
+		w.still(c.called(calls))
+	})
+}

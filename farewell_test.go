@@ -154,3 +154,127 @@ func TestExploreABackup(t *testing.T) {
 		})
 	}
 }
+
+func TestARunFromBeforeTheDeletionIsNoBackup(t *testing.T) {
+	for name, isPaused := range map[string]string{"after a pass": "false", "with no pass": "true"} {
+		t.Run(name, func(t *testing.T) {
+			story(t, func(w *world) {
+				w.run(strings.Replace(withBackup, "onDelete: true, ", "", 1))
+				w.setApp("p", `{v: one}`)
+				w.until(w.alive("Job backup"))
+				w.setStatus("Job backup", jobCompleted)
+				w.until(w.ready("p"))
+				w.delete("Job backup")
+				w.pause("p", isPaused)
+				w.run(withBackup)
+				w.still()
+				w.delete("App p")
+				w.until(w.alive("Job backup"), w.alive("ConfigMap data"))
+			})
+		})
+	}
+}
+
+func TestAParentThatIsRescuedFromItsDeletionIsBackedUpAgain(t *testing.T) {
+	story(t, func(w *world) {
+		g := w.start(w.parse(withBackup))
+		w.setApp("p", `{v: one}`)
+		w.until(w.ready("p"))
+		w.patch("Secret other", `{metadata: {finalizers: [story.test/hold]}}`)
+		w.delete("App p")
+		w.until(w.alive("Job backup"))
+		w.setStatus("Job backup", jobCompleted)
+		w.until(w.remembers("p", `"farewell":true`), w.gone("Job backup"))
+		w.stop()
+		saved := w.get("App p")
+		saved.SetDeletionTimestamp(nil)
+		saved.SetDeletionGracePeriodSeconds(nil)
+		w.patch("App p", `{metadata: {finalizers: null}}`)
+		w.patch("Secret other", `{metadata: {finalizers: null}}`)
+		w.create("kubectl", saved)
+
+		w.runWith(g, bulkhead.Options{}, 0)
+		w.until(w.ready("p"))
+		w.delete("App p")
+		w.until(w.alive("Job backup"), w.alive("ConfigMap data"))
+	})
+}
+
+func TestABackupThatWasPromisedIsNotSkippedUnderNewIDs(t *testing.T) {
+	story(t, func(w *world) {
+		w.run(withBackup)
+		w.setApp("p", `{v: one}`)
+		w.until(w.ready("p"))
+		w.stop()
+		w.delete("App p")
+		w.run(strings.NewReplacer("id: data", "id: volume", "[data]", "[volume]", "${data.", "${volume.", "id: backup", "id: dump").Replace(withBackup))
+		w.until(w.says("p", "nothing is removed before dump"))
+		w.still(w.alive("ConfigMap data"))
+	})
+}
+
+func TestTheSelectedGraphSaysFarewell(t *testing.T) {
+	plain := withBackup[:strings.Index(withBackup, "- {id: backup")]
+	choose := func(w *world, own, selected string) {
+		g := w.compile(w.parse(selected))
+		w.runWith(w.compile(w.parse(own)), bulkhead.Options{
+			SelectGraph: func(context.Context, *unstructured.Unstructured) (*graph.Graph, error) { return g, nil },
+		}, 0)
+	}
+	t.Run("and not the engine's own", func(t *testing.T) {
+		story(t, func(w *world) {
+			choose(w, withBackup, plain)
+			w.setApp("p", `{v: one}`)
+			w.until(w.ready("p"))
+			w.delete("App p")
+			w.until(w.gone("App p"))
+		})
+	})
+	t.Run("for data that was never ready", func(t *testing.T) {
+		story(t, func(w *world) {
+			choose(w, plain, withBackup)
+			w.setApp("p", `{v: one, up: false}`)
+			w.until(w.alive("ConfigMap data"))
+			w.delete("App p")
+			w.until(w.alive("Job backup"), w.alive("ConfigMap data"))
+		})
+	})
+}
+
+func TestABackupSeesEveryRunOfAList(t *testing.T) {
+	story(t, func(w *world) {
+		w.run(`resources:
+- {id: seeds, once: true, forEach: [{tenant: "${schema.spec.tenants}"}], template: ` + job("${tenant}", "db") + `}
+- {id: backup, onDelete: true, once: true, template: ` + job("backup", "dump:${seeds.map(s, s.metadata.name).join('-')}") + `}`)
+		w.setApp("p", `{tenants: [c, a, b]}`)
+		for _, name := range []string{"Job a", "Job b", "Job c"} {
+			w.until(w.alive(name))
+			w.setStatus(name, jobCompleted)
+		}
+		w.until(w.ready("p"))
+		w.delete("Job a")
+		w.delete("App p")
+		w.until(w.runs("Job backup", "dump:c-a-b"))
+	})
+}
+
+func TestABackupGoesToTheBucketThatLastWorked(t *testing.T) {
+	for name, edit := range map[string]string{"new input": `{bucket: a, class: cold}`, "new name": `{bucket: b}`} {
+		t.Run(name, func(t *testing.T) {
+			story(t, func(w *world) {
+				c := &cloud{}
+				w.start(w.parse(aroundBucket+"\n- {id: backup, onDelete: true, once: true, template: "+job("backup", "${bucket.url}")+"}"), c.bucket(0))
+				w.setApp("p", `{bucket: a}`)
+				w.until(w.ready("p"))
+				c.fail(errors.New("no such class"))
+				w.setApp("p", edit)
+				w.until(w.says("p", "no such class"))
+				w.delete("App p")
+				w.until(w.runs("Job backup", "s3://a"))
+				c.fail(nil)
+				w.setStatus("Job backup", jobCompleted)
+				w.until(w.gone("App p"), c.has("map[]"))
+			})
+		})
+	}
+}

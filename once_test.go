@@ -9,7 +9,9 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/bulkhead/bulkhead"
 	"github.com/bulkhead/bulkhead/clustertest"
+	"github.com/bulkhead/bulkhead/graph"
 )
 
 const (
@@ -278,4 +280,91 @@ func TestExploreRuns(t *testing.T) {
 			return nil
 		},
 	}, jobs)
+}
+
+func TestARunThatIsOverStillFollowsItsPolicy(t *testing.T) {
+	for name, each := range map[string]string{"one": "", "a list": `forEach: [{i: "${['seed']}"}], `} {
+		t.Run(name, func(t *testing.T) {
+			story(t, func(w *world) {
+				name := "seed"
+				if each != "" {
+					name = `"${i}"`
+				}
+				seed := func(policy, v string) *graph.Graph {
+					return w.compile(w.parse(`resources:
+- {id: login, template: {apiVersion: v1, kind: Secret, metadata: {name: login}, stringData: {password: hunter2hunter2}}}
+- {id: seed, once: true, ` + each + policy + `template: {apiVersion: v1, kind: ConfigMap, metadata: {name: ` + name + `, labels: {team: blue}},
+    data: {v: ` + v + `, password: "${login.data.password}"}}}`))
+				}
+				w.runWith(seed("", "first"), bulkhead.Options{}, 0)
+				w.setApp("p", `{}`)
+				w.until(w.ready("p"))
+				w.restart(seed("", "second"))
+
+				kept := seed("policy: {keep: true}, ", "second")
+				w.runWith(kept, bulkhead.Options{}, 0)
+				w.until(func() error {
+					return mentions(w.field("ConfigMap seed", "metadata.annotations"), `"keep":true`, "data.password")()
+				})
+				w.restart(kept)
+				w.delete("App p")
+				w.until(w.gone("App p"), w.released("ConfigMap seed"), w.has("ConfigMap seed", "data.v", "first"), w.has("ConfigMap seed", "metadata.labels.team", "blue"))
+			})
+		})
+	}
+}
+
+func TestARunOutlastsItsNodeBeingSwitchedOff(t *testing.T) {
+	story(t, func(w *world) {
+		w.run(`resources:
+- {id: seed, once: true, includeWhen: ["${schema.spec.seeded}"], template: ` + job("seed", "db") + `}`)
+		w.setApp("p", `{seeded: true}`)
+		w.until(w.alive("Job seed"))
+		w.setStatus("Job seed", jobCompleted)
+		w.until(w.ready("p"))
+		w.setApp("p", `{seeded: false}`)
+		w.until(w.ready("p"), w.gone("Job seed"))
+		w.setApp("p", `{seeded: true}`)
+		w.until(w.ready("p"))
+		w.silent()
+		w.now(w.gone("Job seed"))
+	})
+}
+
+func TestTheWordsOfAFailedRunHoldNoSecret(t *testing.T) {
+	story(t, func(w *world) {
+		w.apply(definition("Gadget", anything))
+		w.apply(`{apiVersion: v1, kind: Secret, metadata: {name: login, namespace: NS}, stringData: {password: hunter2hunter2}}`)
+		g := w.start(w.parse(`resources:
+- {id: login, externalRef: {apiVersion: v1, kind: Secret, metadata: {name: login}}}
+- {id: seed, once: true, readyWhen: ["${seed.status.done}"], failWhen: ["${seed.status.broken}"], template: {apiVersion: NS.test/v1, kind: Gadget,
+    metadata: {name: seed}, spec: {password: "${string(base64.decode(login.data.password))}"}}}`))
+		w.setApp("p", `{}`)
+		w.until(w.alive("Gadget seed"))
+		w.stop()
+		w.setStatus("Gadget seed", `{broken: true, conditions: [{type: Ready, status: "False", reason: Refused, message: "hunter2hunter2 is wrong"}]}`)
+		w.runWith(g, bulkhead.Options{}, 0)
+		w.until(w.says("p", "reason:Failed", "is wrong"))
+		parent := toJSON(w.get("App p"))
+		w.now(holds(!strings.Contains(parent, "hunter2"), "the parent is %s", parent))
+	})
+}
+
+func TestAListOfRunsThatIsOverNeedsNoReadyDependency(t *testing.T) {
+	story(t, func(w *world) {
+		w.run(`resources:
+- {id: db, readyWhen: ["${schema.spec.up}"], template: {apiVersion: v1, kind: ConfigMap, metadata: {name: db}}}
+- {id: seeds, once: true, dependsOn: [db], forEach: [{tenant: "${['a', 'b']}"}], template: ` + job("${tenant}", "db") + `}`)
+		w.setApp("p", `{up: true}`)
+		w.until(w.alive("Job a"), w.alive("Job b"))
+		w.setApp("p", `{up: false}`)
+		w.until(w.says("p", "db: readyWhen"))
+		w.setStatus("Job a", jobCompleted)
+		w.until(w.remembers("p", `"runs"`))
+		w.delete("Job a")
+		w.setApp("p", `{up: true}`)
+		w.setStatus("Job b", jobCompleted)
+		w.until(w.ready("p"))
+		w.still(w.gone("Job a"))
+	})
 }

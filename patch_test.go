@@ -150,3 +150,17 @@ func TestExploreAPatch(t *testing.T) {
 		},
 	})
 }
+
+func TestAPatchStaysOnWhileItWaitsUnderANewID(t *testing.T) {
+	story(t, func(w *world) {
+		w.share("input")
+		w.run(entry)
+		w.setApp("p", `{v: one}`)
+		w.until(w.ready("p"))
+		w.run(`resources:
+- {id: db, readyWhen: ["${has(db.data)}"], template: {apiVersion: v1, kind: ConfigMap, metadata: {name: db}}}
+- {id: line, dependsOn: [db], patch: {apiVersion: v1, kind: ConfigMap, metadata: {name: input}, data: {p: one}}}`)
+		w.until(w.says("p", "reason:Waiting"))
+		w.still(w.has("ConfigMap input", "data.p", "one"))
+	})
+}
