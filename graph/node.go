@@ -28,7 +28,9 @@ func (s *step) run() {
 		}
 	}()
 	s.remember(s.walk.parent.secrets, s.walk.parent.data)
-	r.state, r.err = s.advance()
+	if r.state, r.err = s.advance(); r.state == Excluded {
+		s.limitChanges() // the engine applies it with no children
+	}
 }
 
 func (s *step) own() *run { return &s.walk.runs[s.node.index] }
@@ -99,6 +101,9 @@ func (s *step) advance() (State, error) {
 func (s *step) waitFor(roots []*node, guard template.Rank) (State, error) {
 	if s.node.onDelete && s.isMoot(roots) {
 		return Excluded, nil
+	}
+	if s.node.once != nil && s.node.isList && guard == template.OK {
+		s.recordWhileWaiting()
 	}
 	if s.node.typ == ValueNode && guard == template.OK {
 		s.gated = false // outputs read whatever was observed, through values too

@@ -43,7 +43,7 @@ type Revisions struct {
 
 // An Entry is what one node has to remember.
 type Entry struct {
-	// Runs are those of a once node that have ended: by namespace/name in a list, else under "".
+	// Runs are those of a once node that have ended: in a list by kind and name, with a namespace other than the parent's; else under "".
 	Runs map[string]Run `json:"runs,omitempty"`
 	// Content digests what a node with a deadline has rendered, and Since is how long it has been unready with that.
 	Content string    `json:"content,omitempty"`
@@ -170,7 +170,7 @@ func Parse(text, set string) (Ledger, error) {
 		return Ledger{}, nil
 	}
 	var s stored
-	if utiljson.Unmarshal([]byte(text), &s) != nil || s.Version != 1 {
+	if utiljson.Unmarshal([]byte(text), &s) != nil || s.Version != 1 || s.Set == "" {
 		return Ledger{}, fmt.Errorf("its annotation %s is damaged: restore it, or remove it to forget what has run and what is to be undone", marks.Ledger)
 	}
 	if s.Set != set {
