@@ -68,8 +68,12 @@ const aroundBucket = `resources:
 
 func (c *cloud) bucket(interval time.Duration) graph.Spec {
 	c.buckets = map[string]string{}
+	return c.node("bucket", interval)
+}
+
+func (c *cloud) node(id string, interval time.Duration, options ...graph.NodeOption) graph.Spec {
 	type input struct{ Class, Password string }
-	return graph.External("bucket", graph.ExternalFuncs[unstructured.Unstructured, input, map[string]string]{
+	return graph.External(id, graph.ExternalFuncs[unstructured.Unstructured, input, map[string]string]{
 		Describe: func(app *unstructured.Unstructured, deps graph.Deps) (string, input, error) {
 			name, _, _ := unstructured.NestedString(app.Object, "spec", "bucket")
 			class, _, _ := unstructured.NestedString(app.Object, "spec", "class")
@@ -86,7 +90,22 @@ func (c *cloud) bucket(interval time.Duration) graph.Spec {
 			return c.do(func() { delete(c.buckets, name) })
 		},
 		Interval: interval,
-	}, graph.DependsOn("login"), graph.IncludeWhen("${has(schema.spec.bucket)}"))
+	}, append(options, graph.DependsOn("login"), graph.IncludeWhen("${has(schema.spec.bucket)}"))...)
+}
+
+func TestARenamedExternalNodeKeepsItsThing(t *testing.T) {
+	story(t, func(w *world) {
+		c, login := &cloud{}, w.parse(strings.Split(aroundBucket, "\n- {id: app")[0])
+		w.start(login, c.bucket(0))
+		w.setApp("p", `{bucket: a, class: hot}`)
+		w.until(w.ready("p"))
+		w.start(login, c.node("archive", 0))
+		w.until(w.reported(`archive: it takes "a" over from the former node bucket`))
+		w.start(login, c.node("archive", 0), c.node("bucket", 0, graph.IncludeWhen("${false}")))
+		w.still(c.has("map[a:hot]"))
+		w.delete("App p")
+		w.until(w.gone("App p"), c.has("map[]"))
+	})
 }
 
 func TestAnExternalThingFollowsItsNode(t *testing.T) {

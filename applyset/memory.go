@@ -5,6 +5,7 @@ import (
 	"slices"
 	"sync"
 	"time"
+	"unique"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
@@ -16,7 +17,8 @@ import (
 	"github.com/bulkhead/bulkhead/internal/retry"
 )
 
-// A memory is what passes of one set leave to the next. Losing it costs requests, never safety.
+// A memory is what passes of one set leave to the next. Losing it costs requests, and
+// the means to restore a record or a ledger that someone wipes off the parent at the same time.
 type memory struct {
 	parentUID types.UID
 
@@ -24,7 +26,7 @@ type memory struct {
 	// parent is the newest one seen, until the caller's has caught up.
 	parent *object.Packed
 	notes
-	memos   map[object.Ref]decide.Memo
+	memos   map[memoKey]*decide.Memo             // which are replaced, and never changed
 	unshown map[object.Scope]map[string]sighting // by name
 	flights map[object.Ref]*flight
 	// targets are the server's last word about patched objects, by debt, until the cache has shown it.
@@ -33,6 +35,14 @@ type memory struct {
 	shown map[object.Ref]string
 	nodes map[string]*lifecycle.Memo
 }
+
+// A memoKey is a Ref in less memory, as there is one for each child.
+type memoKey struct {
+	scope unique.Handle[object.Scope]
+	name  string
+}
+
+func keyOf(ref object.Ref) memoKey { return memoKey{unique.Make(ref.Scope()), ref.Name} }
 
 // notes are the facts about a whole set.
 type notes struct {
@@ -60,7 +70,7 @@ type sighting struct {
 }
 
 func newMemory(parent types.UID) *memory {
-	return &memory{parentUID: parent, memos: map[object.Ref]decide.Memo{}}
+	return &memory{parentUID: parent, memos: map[memoKey]*decide.Memo{}}
 }
 
 func (m *memory) clone() *memory {
@@ -68,8 +78,8 @@ func (m *memory) clone() *memory {
 	defer m.mu.Unlock()
 	c := newMemory(m.parentUID)
 	c.parent, c.notes, c.unshown = m.parent, m.notes, map[object.Scope]map[string]sighting{}
-	for ref, memo := range m.memos {
-		c.memos[ref] = memo.Unhindered()
+	for key, memo := range m.memos {
+		c.memos[key] = new(memo.Unhindered())
 	}
 	for s, sightings := range m.unshown {
 		c.unshown[s] = maps.Clone(sightings)
@@ -114,13 +124,16 @@ func (m *memory) catchUp(given *unstructured.Unstructured) *unstructured.Unstruc
 func (m *memory) memo(ref object.Ref) decide.Memo {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	return m.memos[ref]
+	if memo := m.memos[keyOf(ref)]; memo != nil {
+		return *memo
+	}
+	return decide.Memo{}
 }
 
 func (m *memory) keep(ref object.Ref, memo decide.Memo) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	m.memos[ref] = memo
+	m.memos[keyOf(ref)] = &memo
 }
 
 func (m *memory) saw(ref object.Ref, live *unstructured.Unstructured, gone bool) {
@@ -230,7 +243,10 @@ func (m *memory) shrink() {
 func (m *memory) keepOnly(matters func(object.Ref) bool) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	maps.DeleteFunc(m.memos, func(ref object.Ref, _ decide.Memo) bool { return !matters(ref) && m.flights[ref] == nil })
+	maps.DeleteFunc(m.memos, func(key memoKey, _ *decide.Memo) bool {
+		ref := key.scope.Value().Ref(key.name)
+		return !matters(ref) && m.flights[ref] == nil
+	})
 	maps.DeleteFunc(m.shown, func(ref object.Ref, _ string) bool { return !matters(ref) })
 	maps.DeleteFunc(m.targets, func(ref object.Ref, _ *object.Packed) bool { return !matters(ref) })
 	maps.DeleteFunc(m.unshown, func(s object.Scope, sightings map[string]sighting) bool {

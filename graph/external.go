@@ -187,6 +187,11 @@ func (s *step) callEnsure(wanted thing, last, next ledger.Debt, changed bool) (l
 	if err := s.walk.set.Owe(s.Context, s.node.id, last); err != nil {
 		return last, err
 	}
+	if last.Output == nil {
+		if err := s.succeedLostNodes(next.Name); err != nil {
+			return last, err
+		}
+	}
 	output, err := call(s, wanted.ensure)
 	if err == nil {
 		err = s.leakIn(output)
@@ -200,6 +205,26 @@ func (s *step) callEnsure(wanted thing, last, next ledger.Debt, changed bool) (l
 		return last, err
 	}
 	return next, nil
+}
+
+// succeedLostNodes takes a new node for the renamed one that had a thing of the same name. Else
+// bringing that node back to settle its debt would delete what this one uses.
+func (s *step) succeedLostNodes(name string) error {
+	isSame := func(d ledger.Debt) bool { return d.IsExternal() && d.Name == name }
+	l, _ := s.walk.set.Ledger() // it was just written
+	for _, id := range l.IDs() {
+		if s.walk.graph.byID[id] != nil || !slices.ContainsFunc(l.Nodes[id].Debts, isSame) {
+			continue
+		}
+		err := s.walk.set.Amend(s.Context, func(l *ledger.Ledger) {
+			l.Edit(id, func(e *ledger.Entry) { e.Debts = slices.DeleteFunc(e.Debts, isSame) })
+		})
+		if err != nil {
+			return err
+		}
+		s.walk.warn(s.node, fmt.Sprintf("it takes %q over from the former node %s", name, id))
+	}
+	return nil
 }
 
 func (s *step) report(how *lifecycle.Thing, state State, cause error) (State, error) {

@@ -161,13 +161,7 @@ func (l *Lease) ByIndex(index, value string) (*unstructured.UnstructuredList, er
 	if x == nil {
 		return nil, fmt.Errorf("watch of %s: the lease has no index %q", l.watcher.target, index)
 	}
-	return l.list(func() []*object {
-		objects := make([]*object, 0, len(x.members[value]))
-		for k := range x.members[value] {
-			objects = append(objects, l.watcher.objects[k])
-		}
-		return objects
-	})
+	return l.list(func() []*object { return x.objectsWith(value) })
 }
 
 func (l *Lease) list(pick func() []*object) (*unstructured.UnstructuredList, error) {

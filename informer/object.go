@@ -22,13 +22,15 @@ func (k key) compare(other key) int {
 }
 
 // An object is one version of a Kubernetes object, kept as the server's JSON.
-// It does not change once it is stored.
+// Its content does not change once it is stored.
 type object struct {
 	key
 	uid, version string
 	content      rawjson.Split
 	// kind stands in for apiVersion and kind, which list items may lack.
 	kind *metav1.TypeMeta
+
+	seats []seat // guarded by the watcher's mutex
 
 	mu      sync.Mutex
 	decoded weak.Pointer[unstructured.Unstructured]

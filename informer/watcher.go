@@ -92,11 +92,15 @@ func (w *watcher) holdIndex(name string, extract func(*unstructured.Unstructured
 	x := w.indexes[name]
 	if x == nil {
 		w.mu.Unlock()
-		x = &index{name: name, extract: extract, values: map[key][]string{}, members: map[string]map[key]struct{}{}}
-		for k, o := range w.objects {
-			x.set(k, w.valuesOf(x, o))
+		x = &index{name: name, extract: extract, buckets: map[string]*bucket{}}
+		values := map[*object][]string{}
+		for _, o := range w.objects {
+			values[o] = w.valuesOf(x, o)
 		}
 		w.mu.Lock()
+		for o := range values {
+			x.add(o, values[o])
+		}
 		w.indexes[name] = x
 	}
 	x.leases++
@@ -110,8 +114,12 @@ func (w *watcher) detach(l *Lease, farewell bool) {
 	defer w.mu.Unlock()
 	delete(w.leases, l)
 	for name, x := range l.indexes {
-		if x.leases--; x.leases == 0 {
+		x.leases--
+		if x.leases == 0 {
 			delete(w.indexes, name)
+			for _, o := range w.objects {
+				o.seats = slices.DeleteFunc(o.seats, func(s seat) bool { return s.bucket.index == x })
+			}
 		}
 	}
 	if farewell {
@@ -180,13 +188,18 @@ func (w *watcher) commit(version string, changes []change, also func()) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	for i, c := range changes {
+		if c.before != nil {
+			c.before.unseat()
+		}
 		if c.gone {
 			delete(w.objects, c.after.key)
 		} else {
 			w.objects[c.after.key] = c.after
 		}
 		for j, x := range indexes {
-			x.set(c.after.key, values[i*len(indexes)+j])
+			if x.leases > 0 {
+				x.add(c.after, values[i*len(indexes)+j])
+			}
 		}
 		for l := range w.leases {
 			l.queue.pushChange(c)

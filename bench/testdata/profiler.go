@@ -24,7 +24,7 @@ func init() {
 	must(err)
 	heap, err := os.Create(prefix + ".heap.prof")
 	must(err)
-	runtime.MemProfileRate = 16 << 10
+	runtime.MemProfileRate = 128 << 10
 	must(pprof.StartCPUProfile(cpu))
 	stop := make(chan os.Signal, 1)
 	signal.Notify(stop, syscall.SIGUSR1)

@@ -12,6 +12,7 @@ import (
 	"flag"
 	"fmt"
 	"os"
+	"runtime"
 	"runtime/debug"
 	"time"
 
@@ -76,8 +77,10 @@ func run() error {
 	}
 	opts.Shard = shard.String()
 	if os.Getenv("GOGC") == "" {
-		// The heap is mostly cached JSON, which holds no pointers, so collecting sooner costs little.
-		debug.SetGCPercent(60)
+		// A large heap is mostly cached text, so collecting sooner costs little. A small one would then be
+		// collected all the time: the ballast puts that off, and takes no memory as it is never touched.
+		debug.SetGCPercent(50)
+		defer runtime.KeepAlive(make([]byte, 16<<20))
 	}
 
 	work := serve.Run
