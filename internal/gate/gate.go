@@ -76,7 +76,7 @@ func (g *Gate) Enter(t Ticket) (*Turn, *Refusal) {
 	if refusal := l.check(t, time.Now()); refusal != nil {
 		return nil, refusal
 	}
-	turn := &Turn{line: l, ticket: t, suspect: l.isSlow()}
+	turn := &Turn{line: l, ticket: t, suspect: l.isSlow(), began: time.Now(), othersPace: g.paceBeside(l, time.Now())}
 	if w := l.waiters[t.place()]; w != nil {
 		w.sending, turn.probe = true, w.invited
 		turn.doomed = w.invited && w.slow

@@ -33,6 +33,7 @@ type line struct {
 	waiters map[place]*waiter
 	lanes   map[string]*lane
 	trouble
+	pace pace
 
 	probes    int // since the last that got through
 	nextProbe time.Time

@@ -14,6 +14,8 @@ const (
 	mostDetached = 64
 	// shortPatience is enough for a healthy request, and little to lose on one that hangs.
 	shortPatience = 100 * time.Millisecond
+	// longestPatience is for a server that is overloaded.
+	longestPatience = 5 * time.Second
 )
 
 // A Turn is a request that was let through. End it with Passed, Failed, Spent or Left.
@@ -22,20 +24,24 @@ type Turn struct {
 	ticket Ticket
 	probe  bool
 	last   error
+	began  time.Time
+	// othersPace is how long the quickest other kind takes.
+	othersPace time.Duration
 	// suspect says that others of its kind were slow, and doomed that it probably is too.
 	suspect, doomed bool
 	stalled, ended  bool
 }
 
-// Patience is how long the request is worth waiting for.
+// Patience is how long the request is worth waiting for. On a server that is slow for
+// every kind that is longer: to go on with other work would only slow it more.
 func (t *Turn) Patience(usual time.Duration) time.Duration {
 	switch {
 	case t.doomed:
 		return 0
 	case t.suspect:
-		return shortPatience
+		return max(shortPatience, min(3*t.othersPace, longestPatience))
 	}
-	return usual
+	return max(usual, min(8*t.othersPace, longestPatience))
 }
 
 // LastFailure is the error of the request's try before, or nil.
@@ -77,6 +83,7 @@ func (t *Turn) end(conclude func(l *line, w *waiter, now time.Time)) {
 // Passed says that the server dealt with the request, be it by finding a mistake in it.
 func (t *Turn) Passed() {
 	t.end(func(l *line, w *waiter, now time.Time) {
+		l.pace.note(now.Sub(t.began), now)
 		if t.stalled && !t.probe {
 			l.refund()
 		}
