@@ -205,7 +205,7 @@ func (c *Controller) fetch(name types.NamespacedName, priority queue.Priority) (
 	}
 	c.mu.Lock() // across the reads, so that a recovery just after them is not missed
 	defer c.mu.Unlock()
-	isHeld = priority == queue.Sweep && c.engine.watches.areFilling()
+	isHeld = priority == queue.Sweep && c.engine.watches.areOnTheirWay()
 	if !isHeld {
 		var err error
 		parent, err = lease.Get(name.Namespace, name.Name)

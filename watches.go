@@ -5,6 +5,7 @@ import (
 	"maps"
 	"slices"
 	"sync"
+	"time"
 
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -107,6 +108,7 @@ func (ws *watches) open(w *watch) (err error) {
 	w.lease, err = ws.registry.Watch(w.key.Target, opts)
 	if err == nil && w.key.members {
 		ws.ofChildren[w] = true
+		time.AfterFunc(firstPageTime, ws.onHealth)
 	}
 	return err
 }
@@ -153,9 +155,15 @@ func (ws *watches) tellOwners(event informer.Event) {
 	}
 }
 
-// areFilling reports whether a large cache of children is on its way.
-func (ws *watches) areFilling() bool {
-	return slices.ContainsFunc(ws.ofMembers(), func(w *watch) bool { return isFilling(w.lease.Health()) })
+// firstPageTime is how long a new cache may be silent before a sweep goes on without it.
+const firstPageTime = time.Second
+
+// areOnTheirWay reports whether caches of children are about to be there, so that a sweep before them would have to be repeated.
+func (ws *watches) areOnTheirWay() bool {
+	return slices.ContainsFunc(ws.ofMembers(), func(w *watch) bool {
+		health := w.lease.Health()
+		return isFilling(health) || health.State == informer.Syncing && health.Cause == "" && time.Since(health.Since) < firstPageTime
+	})
 }
 
 // ofMembers returns the running watches of children.

@@ -110,5 +110,8 @@ func (m *memory) board() (flying map[object.Ref]error, landed report) {
 			flying[ref] = f.last
 		}
 	}
+	if len(m.flights) == 0 {
+		m.flights = nil
+	}
 	return flying, landed
 }

@@ -48,6 +48,7 @@ func (x *executor) act(ctx context.Context, v *view, t decide.Task, step decide.
 		t := endTurn(life, turn, ticket, x.drive(life, client, v, t, step))
 		ended <- t
 		if x.memory.land(f, t.Verdict) {
+			x.memory.shrink()
 			b.wake(x.set.Parent)
 		}
 	}()

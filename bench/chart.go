@@ -12,11 +12,11 @@ import (
 func (t table) chart() []byte {
 	const (
 		columns, margin         = 2, 20
-		panelWidth, panelHeight = 400, 116
+		panelWidth, panelHeight = 400, 135
 		labelWidth, barWidth    = 64, 260
 		line                    = 19
 	)
-	colors := map[string]string{ours: "#0b6bcb", kro: "#d9822b", flux: "#8a63b8", floor: "#8c959f"}
+	colors := map[string]string{ours: "#0b6bcb", release: "#8fb8e3", kro: "#d9822b", flux: "#8a63b8", floor: "#8c959f"}
 	rows := slices.DeleteFunc(slices.Clone(t), func(r row) bool { return !r.charted })
 	width, height := columns*panelWidth+margin, (len(rows)+columns-1)/columns*panelHeight+2*margin+line
 

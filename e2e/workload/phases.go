@@ -40,10 +40,11 @@ func (r *Run) start(ctx context.Context) error {
 }
 
 func (r *Run) startShards(context.Context) error {
+	const workers = 16 // in all, so that the server has the load of one controller
 	whole := r.controller
 	for i := range r.opts.Shards {
 		shard := whole
-		shard.Command = append(slices.Clip(whole.Command), fmt.Sprintf("-shard=%s=%d", shardLabel, i))
+		shard.Command = append(slices.Clip(whole.Command), fmt.Sprintf("-shard=%s=%d", shardLabel, i), fmt.Sprint("-workers=", workers/r.opts.Shards))
 		if i == 0 {
 			r.controller = shard
 			continue
