@@ -12,8 +12,6 @@ import (
 	"flag"
 	"fmt"
 	"os"
-	"runtime"
-	"runtime/debug"
 	"time"
 
 	"k8s.io/apimachinery/pkg/labels"
@@ -77,10 +75,7 @@ func run() error {
 	}
 	opts.Shard = shard.String()
 	if os.Getenv("GOGC") == "" {
-		// A large heap is mostly cached text, so collecting sooner costs little. A small one would then be
-		// collected all the time: the ballast puts that off, and takes no memory as it is never touched.
-		debug.SetGCPercent(50)
-		defer runtime.KeepAlive(make([]byte, 16<<20))
+		go tuneCollector()
 	}
 
 	work := serve.Run
