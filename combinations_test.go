@@ -13,7 +13,9 @@ import (
 )
 
 func (w *world) remembers(app string, fragments ...string) check {
-	return func() error { return mentions(w.ledger(app), fragments...)() }
+	return func() error {
+		return mentions(w.field("App "+app, "metadata.annotations.bulkhead/ledger"), fragments...)()
+	}
 }
 
 func (w *world) pause(app, value string) {

@@ -47,8 +47,8 @@ type Controller struct {
 	leases map[string]*informer.Lease // by namespace, "" for all
 
 	mu sync.Mutex
-	// held are the parents that wait for a cache, and failing those whose pass could not start.
-	held    map[types.NamespacedName]queue.Priority
+	// parked are the parents that wait for a cache, and failing those whose pass could not start.
+	parked  map[types.NamespacedName]queue.Priority
 	failing map[types.NamespacedName]retry.Backoff
 }
 
@@ -65,7 +65,7 @@ func NewController(engine *Engine, kind schema.GroupVersionKind, opts Controller
 	opts.Workers = cmp.Or(opts.Workers, 16)
 	return &Controller{
 		engine: engine, kind: kind, opts: opts, queue: queue.New[types.NamespacedName](),
-		held: map[types.NamespacedName]queue.Priority{}, failing: map[types.NamespacedName]retry.Backoff{},
+		parked: map[types.NamespacedName]queue.Priority{}, failing: map[types.NamespacedName]retry.Backoff{},
 	}, nil
 }
 
@@ -143,10 +143,10 @@ func priorityOf(event informer.Event) queue.Priority {
 func (c *Controller) resume() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	for _, name := range slices.SortedFunc(maps.Keys(c.held), compareNames) {
-		c.queue.Add(name, c.held[name])
+	for _, name := range slices.SortedFunc(maps.Keys(c.parked), compareNames) {
+		c.queue.Add(name, c.parked[name])
 	}
-	c.held = map[types.NamespacedName]queue.Priority{}
+	c.parked = map[types.NamespacedName]queue.Priority{}
 }
 
 func compareNames(a, b types.NamespacedName) int {
@@ -196,7 +196,7 @@ func (c *Controller) backOff(name types.NamespacedName, err error) (wait time.Du
 }
 
 // fetch returns a parent from the cache, or holds it back until a cache's health changes.
-func (c *Controller) fetch(name types.NamespacedName, priority queue.Priority) (parent *unstructured.Unstructured, isHeld bool) {
+func (c *Controller) fetch(name types.NamespacedName, priority queue.Priority) (parent *unstructured.Unstructured, isParked bool) {
 	lease := c.leases[name.Namespace]
 	for _, only := range c.leases {
 		if lease == nil { // the watch spans all namespaces, or the kind has none
@@ -205,23 +205,23 @@ func (c *Controller) fetch(name types.NamespacedName, priority queue.Priority) (
 	}
 	c.mu.Lock() // across the reads, so that a recovery just after them is not missed
 	defer c.mu.Unlock()
-	isHeld = priority == queue.Sweep && c.engine.watches.areOnTheirWay()
-	if !isHeld {
+	isParked = priority == queue.Sweep && c.engine.watches.areOnTheirWay()
+	if !isParked {
 		var err error
 		parent, err = lease.Get(name.Namespace, name.Name)
-		isHeld = err != nil && !apierrors.IsNotFound(err)
+		isParked = err != nil && !apierrors.IsNotFound(err)
 	}
-	if isHeld {
-		c.held[name] = max(priority, c.held[name])
+	if isParked {
+		c.parked[name] = max(priority, c.parked[name])
 	} else {
-		delete(c.held, name)
+		delete(c.parked, name)
 	}
-	return parent, isHeld
+	return parent, isParked
 }
 
 func (c *Controller) reconcile(ctx context.Context, name types.NamespacedName, priority queue.Priority) (retryAfter time.Duration, err error) {
-	parent, isHeld := c.fetch(name, priority)
-	if isHeld {
+	parent, isParked := c.fetch(name, priority)
+	if isParked {
 		return 0, nil
 	}
 	if parent == nil {

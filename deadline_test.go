@@ -18,9 +18,9 @@ const impatient = `resources:
 - {id: app, dependsOn: [db], template: {apiVersion: v1, kind: ConfigMap, metadata: {name: app}}}
 - {id: docs, template: {apiVersion: v1, kind: ConfigMap, metadata: {name: docs}}}`
 
-func (w *world) condition(app, conditionType string, fragments ...string) check {
+func (w *world) condition(conditionType string, fragments ...string) check {
 	return func() error {
-		for _, entry := range strings.Split(w.field("App "+app, "status.conditions"), "] map[") {
+		for _, entry := range strings.Split(w.field("App p", "status.conditions"), "] map[") {
 			if strings.Contains(entry, "type:"+conditionType) {
 				return mentions(entry, fragments...)()
 			}
@@ -36,28 +36,28 @@ func TestANodeFailsAndRecoversByItself(t *testing.T) {
 		w.start(parts...)
 		began := time.Now()
 		w.setApp("p", `{v: one}`)
-		w.until(w.condition("p", "Serving", "reason:Waiting", "db: readyWhen"), w.condition("p", "Documented", "status:True"))
+		w.until(w.condition("Serving", "reason:Waiting", "db: readyWhen"), w.condition("Documented", "status:True"))
 
 		time.Sleep(time.Until(began.Add(5 * time.Second)))
-		since := w.ledger("p")
+		since := w.ledger()
 		w.start(parts...) // a restart does not wind the clock
-		w.until(w.condition("p", "Ready", "reason:Failed", "deadline of 8s"), w.condition("p", "Serving", "reason:Failed"))
-		w.now(holds(time.Since(began) > 8*time.Second, "it failed early"), holds(w.ledger("p") == since, "the ledger moved to %s", w.ledger("p")))
+		w.until(w.condition("Ready", "reason:Failed", "deadline of 8s"), w.condition("Serving", "reason:Failed"))
+		w.now(holds(time.Since(began) > 8*time.Second, "it failed early"), holds(w.ledger() == since, "the ledger moved to %s", w.ledger()))
 		w.silent()
 
 		w.setApp("p", `{v: two}`) // new content does
-		w.until(w.condition("p", "Ready", "reason:Waiting"))
+		w.until(w.condition("Ready", "reason:Waiting"))
 		w.setStatus("Gadget db", `{phase: Broken}`)
-		w.until(w.condition("p", "Ready", "reason:Failed", "failWhen[0]", "Gadget"))
+		w.until(w.condition("Ready", "reason:Failed", "failWhen[0]", "Gadget"))
 		w.setStatus("Gadget db", `{phase: Up}`)
-		w.until(w.condition("p", "Ready", "status:True"), w.condition("p", "Serving", "status:True"))
+		w.until(w.condition("Ready", "status:True"), w.condition("Serving", "status:True"))
 		w.silent()
 		w.plans("p", "", "0 to write")
 		w.now(w.has("App p", "metadata.annotations.bulkhead/ledger", "<nil>"))
 
 		w.setStatus("Gadget db", `{phase: Restarting}`) // long after the last change
-		w.until(w.condition("p", "Ready", "reason:Waiting"))
-		w.until(w.condition("p", "Ready", "reason:Failed", "deadline of 8s"))
+		w.until(w.condition("Ready", "reason:Waiting"))
+		w.until(w.condition("Ready", "reason:Failed", "deadline of 8s"))
 	})
 }
 

@@ -119,7 +119,7 @@ func TestAnExternalThingFollowsItsNode(t *testing.T) {
 		w.plans("p", `{bucket: b, class: hot}`, "+ create External.bucket b")
 		w.plans("p", `{bucket: a, class: cold}`, "~ update External.bucket a")
 		w.plans("p", `{}`, "- delete External.bucket a")
-		w.now(c.called(1), holds(!strings.Contains(w.ledger("p"), "hunter2"), "the ledger is %s", w.ledger("p")))
+		w.now(c.called(1), holds(!strings.Contains(w.ledger(), "hunter2"), "the ledger is %s", w.ledger()))
 
 		w.stop()
 		w.setApp("p", `{bucket: a, class: hot, password: correcthorse99}`)

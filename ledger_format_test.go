@@ -109,7 +109,7 @@ func TestADamagedLedgerHoldsUpATeardownUntilItIsAbandoned(t *testing.T) {
 		w.setApp("p", `{bucket: a}`)
 		w.until(w.ready("p"))
 		w.stop()
-		w.patch("App p", toJSON(map[string]any{"metadata": map[string]any{"annotations": map[string]any{"bulkhead/ledger": strings.TrimSuffix(w.ledger("p"), "}")}}}))
+		w.patch("App p", toJSON(map[string]any{"metadata": map[string]any{"annotations": map[string]any{"bulkhead/ledger": strings.TrimSuffix(w.ledger(), "}")}}}))
 		w.delete("Secret login")
 		w.runWith(g, bulkhead.Options{}, 0)
 		w.until(w.says("p", "reason:Failed", "is damaged"), w.alive("Secret login")) // a node that needs no ledger goes on

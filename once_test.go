@@ -48,7 +48,7 @@ func TestAJobRunsOnceForEachKey(t *testing.T) {
 
 		w.setStatus("Job migrate", jobCompleted)
 		w.until(w.ready("p"), w.has("ConfigMap app", "data.migrated", "2030-01-01T00:01:00Z"))
-		w.now(mentions(w.ledger("p"), `"completionTime"`), holds(!strings.Contains(w.ledger("p"), "db:v1"), "it keeps what nothing reads: %s", w.ledger("p")))
+		w.now(mentions(w.ledger(), `"completionTime"`), holds(!strings.Contains(w.ledger(), "db:v1"), "it keeps what nothing reads: %s", w.ledger()))
 		w.setApp("p", `{version: v1, flavour: x}`)
 		w.until(w.ready("p"))
 		w.still(w.runs("Job migrate", "db:v1"))
@@ -141,7 +141,7 @@ func TestARunThatIsOverNeedsNoReadyDependency(t *testing.T) {
 		w.setApp("p", `{up: false}`)
 		w.until(w.says("p", "db: readyWhen"))
 		w.setStatus("Job migrate", jobCompleted)
-		w.until(func() error { return mentions(w.ledger("p"), `"runs"`)() })
+		w.until(func() error { return mentions(w.ledger(), `"runs"`)() })
 		w.delete("Job migrate")
 		w.setApp("p", `{up: true}`)
 		w.until(w.ready("p"))
@@ -158,7 +158,7 @@ func TestAJobThatGainsAKeyDoesNotRunAgain(t *testing.T) {
 		w.until(w.ready("p"))
 		same := w.same("Job migrate")
 		w.run(migration("migrate"))
-		w.until(func() error { return mentions(w.ledger("p"), `"runs"`)() })
+		w.until(func() error { return mentions(w.ledger(), `"runs"`)() })
 		w.still(same, w.ready("p"))
 	})
 }
@@ -171,7 +171,7 @@ status: {seeded: "${seeds.map(s, s.status.succeeded).sum()}"}`)
 		w.setApp("p", `{version: v1, tenants: [a, b]}`)
 		w.until(w.alive("Job a"), w.alive("Job b"))
 		w.setStatus("Job a", jobCompleted)
-		w.until(func() error { return mentions(w.ledger("p"), `"Job a"`)() })
+		w.until(func() error { return mentions(w.ledger(), `"Job a"`)() })
 		w.delete("Job a")
 		w.setApp("p", `{version: v1, tenants: [a, b, c]}`)
 		w.until(w.alive("Job c"))
@@ -196,9 +196,9 @@ func TestTheLedgerHoldsNoSecret(t *testing.T) {
     seed: "${json.marshal(seed.data)}", whole: "${json.marshal(token)}"}}}`)
 		w.setApp("p", `{}`)
 		w.until(w.ready("p"))
-		w.now(mentions(w.ledger("p"), `"open":"words"`))
+		w.now(mentions(w.ledger(), `"open":"words"`))
 		for _, secret := range []string{"hunter2", "aHVudGVyMmh1", "opensesame", "b3BlbnNlc2Ft"} {
-			w.now(holds(!strings.Contains(w.ledger("p"), secret), "%s is in %s", secret, w.ledger("p")))
+			w.now(holds(!strings.Contains(w.ledger(), secret), "%s is in %s", secret, w.ledger()))
 		}
 	})
 }
@@ -211,7 +211,7 @@ status: {size: "${size(big.data.v)}"}`)
 		w.setApp("p", `{}`)
 		w.until(w.says("p", "status:True", "do not fit in the ledger"))
 		w.delete("ConfigMap big")
-		w.still(w.gone("ConfigMap big"), holds(len(w.ledger("p")) < 300, "the ledger has %d bytes", len(w.ledger("p"))))
+		w.still(w.gone("ConfigMap big"), holds(len(w.ledger()) < 300, "the ledger has %d bytes", len(w.ledger())))
 	})
 }
 
@@ -222,7 +222,7 @@ func TestALedgerIsRestoredAndNotCopied(t *testing.T) {
 		w.setApp("p", `{}`)
 		w.until(w.ready("p"))
 		w.delete("ConfigMap p")
-		ledger := w.ledger("p")
+		ledger := w.ledger()
 		for _, text := range []string{`null`, `"{"`} {
 			w.patch("App p", `{metadata: {annotations: {bulkhead/ledger: `+text+`}}}`)
 			if text != `null` {

@@ -52,11 +52,11 @@ type history struct {
 	vouched map[informer.Target]string
 	// verdict is the status of Ready after the last walk.
 	verdict metav1.ConditionStatus
-	// sieve and settled judge events. Either may be nil.
-	sieve   lifecycle.Sieve
-	settled *settlement
+	// children and settled judge events. Either may be nil.
+	children lifecycle.ChangeFilter
+	settled  *settlement
 
-	saved                    outputs.Memory
+	outputs                  outputs.Writer
 	backoff, userCodeBackoff retry.Backoff
 }
 
@@ -120,7 +120,7 @@ func (p *parent) tryTurn() bool {
 // endTurn also does what others have left for whoever has the turn.
 func (ps *parents) endTurn(p *parent) {
 	for again := true; again; again = ps.hasChanges(p) && p.tryTurn() {
-		ps.sift(p)
+		ps.judgeChanges(p)
 		<-p.turn
 	}
 	if p.forgotten.Load() {

@@ -13,7 +13,6 @@ import (
 	"github.com/bulkhead/bulkhead/applyset"
 	"github.com/bulkhead/bulkhead/graph"
 	"github.com/bulkhead/bulkhead/internal/kube"
-	"github.com/bulkhead/bulkhead/internal/lifecycle"
 	"github.com/bulkhead/bulkhead/internal/marks"
 	"github.com/bulkhead/bulkhead/internal/object"
 	"github.com/bulkhead/bulkhead/internal/retry"
@@ -34,13 +33,9 @@ type pass struct {
 	userCodeFailed bool
 	// metOtherWrite says that someone else has changed the parent between given and current.
 	metOtherWrite bool
-	sight         lifecycle.Sight // of the graph that it has walked
 	// inputs sums up the versions of all that the pass has read, in any order.
 	inputs atomic.Uint64
 }
-
-// Witness implements [lifecycle.Witness].
-func (ps *pass) Witness(sight lifecycle.Sight) { ps.sight = sight }
 
 func (ps *pass) observe(version string) {
 	ps.inputs.Add(crc64.Checksum([]byte(version), crc64.MakeTable(crc64.ISO)))
@@ -88,7 +83,7 @@ func (ps *pass) passOptions(program *program) applyset.PassOptions {
 	opts.AllowEmpty = ps.engine.opts.AllowEmpty || len(program.nodes) > 0
 	ps.reads.hooks.Roles = program.roles
 	ps.reads.hooks.Dispose = func(ctx context.Context, node, name string) error {
-		return program.graph.DeleteExternal(ctx, parent, node, name, graph.WalkOptions{Timeout: ps.engine.opts.CallTimeout})
+		return program.internals.DeleteExternal(ctx, parent, node, name, ps.engine.opts.CallTimeout)
 	}
 	return opts
 }

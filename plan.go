@@ -70,7 +70,8 @@ func (ps *pass) predict(ctx context.Context, program *program) (result *Result, 
 	case noTenant != nil:
 		return nil, noTenant
 	case program == nil:
-		if program, err = ps.engine.programFor(ctx, ps.current); program == nil {
+		program, err = ps.engine.programFor(ctx, ps.current)
+		if program == nil {
 			return nil, err
 		}
 	}

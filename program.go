@@ -1,6 +1,7 @@
 package bulkhead
 
 import (
+	"context"
 	"slices"
 	"sync"
 
@@ -13,9 +14,10 @@ import (
 
 // A program is a graph, and its nodes as applyset sees them.
 type program struct {
-	graph *graph.Graph
-	nodes []applyset.Node           // those that write
-	kinds []schema.GroupVersionKind // of their children
+	graph     *graph.Graph
+	internals lifecycle.Graph
+	nodes     []applyset.Node           // those that write
+	kinds     []schema.GroupVersionKind // of their children
 	// warm are those kinds that no node can do without.
 	warm []schema.GroupVersionKind
 	// writers are all nodes but values and references, and roles those among them that make no children.
@@ -31,6 +33,7 @@ func newProgram(g *graph.Graph) *program {
 		return nil
 	}
 	p := &program{graph: g, writers: map[string]bool{}, optional: map[string]bool{}, roles: map[string]lifecycle.Role{}, onDelete: map[string]*graph.NodeInfo{}}
+	g.Walk(context.Background(), nil, inspector{program: p}, graph.WalkOptions{})
 	// A dependency on a value or a reference stands for the children behind it.
 	standsFor := map[string][]string{}
 	for _, node := range g.Nodes() {
@@ -66,6 +69,14 @@ func newProgram(g *graph.Graph) *program {
 	}
 	return p
 }
+
+// inspector implements [lifecycle.Inspector], which keeps a graph's internals out of its API.
+type inspector struct {
+	graph.Executor
+	program *program
+}
+
+func (i inspector) Inspect(internals lifecycle.Graph) { i.program.internals = internals }
 
 // mostPrograms is how many of the graphs that Options.SelectGraph has returned stay prepared.
 const mostPrograms = 8

@@ -92,11 +92,11 @@ func (ps *pass) runInTurn(ctx context.Context) (result *Result, ran bool, err er
 		ps.save(ctx, result)
 	}
 	p.version, p.generation = ps.current.GetResourceVersion(), walked.GetGeneration()
-	if !ps.options.DryRun && ps.reads.hooks.Sieve != nil {
-		p.sieve, p.settled = ps.reads.hooks.Sieve, ps.settlementAfter(result, walked)
+	if !ps.options.DryRun && ps.reads.hooks.ChangeFilter != nil {
+		p.children, p.settled = ps.reads.hooks.ChangeFilter, ps.settlementAfter(result, walked)
 	}
 	if result.TornDown {
-		e.bury(p)
+		e.keepTombstone(p)
 	} else if p.version != arrived {
 		e.applier.Remember(ps.current)
 	}
@@ -177,7 +177,8 @@ func (e *Engine) programFor(ctx context.Context, parent *unstructured.Unstructur
 		ctx, cancel := context.WithTimeout(ctx, e.opts.CallTimeout)
 		defer cancel()
 		var g *graph.Graph
-		if g, err = e.opts.SelectGraph(ctx, parent); err != nil && !errors.Is(err, ErrNotAdmitted) {
+		g, err = e.opts.SelectGraph(ctx, parent)
+		if err != nil && !errors.Is(err, ErrNotAdmitted) {
 			return nil, err
 		}
 		if program == nil || program.graph != g {
@@ -190,8 +191,8 @@ func (e *Engine) programFor(ctx context.Context, parent *unstructured.Unstructur
 	return program, err
 }
 
-// bury keeps only the fact that a parent was torn down, and soon not even that.
-func (e *Engine) bury(p *parent) {
+// keepTombstone keeps only the fact that a parent was torn down, and soon not even that.
+func (e *Engine) keepTombstone(p *parent) {
 	p.history = history{uid: p.uid, tornDown: true}
 	e.release(p)
 	time.AfterFunc(tombstoneLife, func() {

@@ -31,15 +31,15 @@ type Revisions struct {
 	Previous string
 	// WasReady says that the parent was Ready before it was admitted.
 	WasReady bool
-	// Born says that it has had no graph before Admitted. If that is empty too, it has had none at all.
-	Born bool
+	// IsFirst says that it has had no graph before Admitted. If that is empty too, it has had none at all.
+	IsFirst bool
 }
 
 // RevisionsOf reads a parent's revisions.
 func RevisionsOf(parent *unstructured.Unstructured) Revisions {
 	l, _ := ledger.Parse(object.Annotation(parent, marks.Ledger), applyset.ID(applyset.RefOf(parent))) // its pass reports damage
 	if l.Revisions == (ledger.Revisions{}) {
-		return Revisions{Born: object.Label(parent, marks.ID) == "" && outputs.Condition(parent, "Ready").Status != metav1.ConditionTrue}
+		return Revisions{IsFirst: object.Label(parent, marks.ID) == "" && outputs.Condition(parent, "Ready").Status != metav1.ConditionTrue}
 	}
 	return Revisions(l.Revisions)
 }
@@ -52,8 +52,8 @@ func admitted(was ledger.Revisions, revision string, isNew, isReady bool) ledger
 	case was.Admitted == revision:
 		return was
 	case was.Admitted == "":
-		return ledger.Revisions{Admitted: revision, WasReady: isReady && !isNew, Born: isNew}
-	case was.Ran != was.Admitted && !was.Born: // the last revision never worked, so it is judged as it was before that
+		return ledger.Revisions{Admitted: revision, WasReady: isReady && !isNew, IsFirst: isNew}
+	case was.Ran != was.Admitted && !was.IsFirst: // the last revision never worked, so it is judged as it was before that
 		return ledger.Revisions{Admitted: revision, Ran: was.Ran, Previous: was.Previous, WasReady: was.WasReady || isReady}
 	}
 	return ledger.Revisions{Admitted: revision, Ran: was.Ran, Previous: was.Admitted, WasReady: isReady}
@@ -69,7 +69,7 @@ func (x *executor) admit(ctx context.Context) error {
 	if verdict := x.parent.verdict; verdict != "" {
 		isReady = verdict == metav1.ConditionTrue
 	}
-	isNew := RevisionsOf(x.current).Born
+	isNew := RevisionsOf(x.current).IsFirst
 	return x.Amend(ctx, func(l *ledger.Ledger) { l.Revisions = admitted(l.Revisions, revision, isNew, isReady) })
 }
 

@@ -130,7 +130,7 @@ func TestRollingPatchesStayOnUnderANewID(t *testing.T) {
 					w.comesUp(v, name)
 				}
 				w.within(5*time.Minute, w.ready("p"), w.members("a b c", v+" "+v+" "+v), func() error {
-					return holds(!strings.Contains(w.ledger("p"), "members"), "the ledger is %s", w.ledger("p"))()
+					return holds(!strings.Contains(w.ledger(), "members"), "the ledger is %s", w.ledger())()
 				})
 			})
 		})

@@ -122,7 +122,7 @@ func TestPatchesRoll(t *testing.T) {
 		w.settlesAt(w.members("a b c", "1 1 0"))
 		w.comesUp("", "c")
 		w.until(w.members("a b c", "1 0 0"), func() error {
-			return holds(strings.Count(w.ledger("p"), `"name"`) == 1, "the ledger is %s", w.ledger("p"))()
+			return holds(strings.Count(w.ledger(), `"name"`) == 1, "the ledger is %s", w.ledger())()
 		})
 	})
 }

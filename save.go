@@ -45,7 +45,7 @@ func (ps *pass) save(ctx context.Context, result *Result) {
 	saved := outputs.Saved{Parent: ps.current, Err: err, Wake: retry.Failure(err)}
 	if err == nil {
 		request.Address = kube.Address{Mapping: mapping, Namespace: p.ref.Namespace, Name: p.ref.Name}
-		saved = p.saved.Save(ctx, request)
+		saved = p.outputs.Save(ctx, request)
 	}
 	ps.current, ps.wake = saved.Parent, ps.wake.And(saved.Wake).And(retry.At(e.statusGate.Sweep(object.Ref(p.ref))))
 	ps.metOtherWrite = ps.metOtherWrite || saved.MetOtherWrite

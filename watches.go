@@ -38,7 +38,7 @@ type watches struct {
 
 	mu               sync.Mutex
 	running, stopped bool
-	held             map[watchKey]*watch
+	byKey            map[watchKey]*watch
 	// ofChildren are those among them, which every pass asks for. The references may be thousands.
 	ofChildren map[*watch]bool
 }
@@ -49,7 +49,7 @@ func newWatches(registry *informer.Registry, parents *parents, observe func(info
 	if observe == nil {
 		observe = func(informer.Health) {}
 	}
-	return &watches{registry: registry, parents: parents, observe: observe, held: map[watchKey]*watch{}, ofChildren: map[*watch]bool{}}
+	return &watches{registry: registry, parents: parents, observe: observe, byKey: map[watchKey]*watch{}, ofChildren: map[*watch]bool{}}
 }
 
 // use makes p a user of a watch before p reads it, so that no change goes
@@ -76,7 +76,7 @@ func (ws *watches) use(p *parent, key watchKey) (*watch, error) {
 
 // hold registers a watch. Its lease waits until the engine runs.
 func (ws *watches) hold(key watchKey) (*watch, error) {
-	w := ws.held[key]
+	w := ws.byKey[key]
 	if w == nil {
 		w = &watch{key: key, users: map[*parent]bool{}}
 		if ws.running {
@@ -84,15 +84,15 @@ func (ws *watches) hold(key watchKey) (*watch, error) {
 				return nil, err
 			}
 		}
-		ws.held[key] = w
+		ws.byKey[key] = w
 	}
 	return w, nil
 }
 
 func (ws *watches) open(w *watch) (err error) {
 	opts := informer.WatchOptions{
-		Pool:    true,
-		OnEvent: func(event informer.Event) { ws.tellUsers(w, event) },
+		ShareByName: true,
+		OnEvent:     func(event informer.Event) { ws.tellUsers(w, event) },
 		OnHealth: func(health informer.Health) {
 			ws.parents.wake("the watch of "+health.Target.String()+" is "+string(health.State), ws.priorityFor(w), ws.usersOf(w)...)
 			ws.onHealth()
@@ -199,7 +199,7 @@ func (ws *watches) unserved(p *parent, kind schema.GroupVersionKind) (err error)
 		if w.key.Kind != kind || w.lease == nil {
 			continue
 		}
-		w.lease.AwaitKind()
+		w.lease.MarkOptional()
 		if health := w.lease.Health(); health.Cause == informer.NotServed && meta.IsNoMatchError(health.Err) {
 			p.using[w], err = true, health.Err
 		}
@@ -233,7 +233,7 @@ func (ws *watches) releaseUnread(p *parent) {
 // pin holds the given watches of children, in place of those pinned before.
 func (ws *watches) pin(targets func() []informer.Target) {
 	ws.change(func() []*watch {
-		for _, w := range ws.held {
+		for _, w := range ws.byKey {
 			w.pinned = false
 		}
 		for _, target := range targets() {
@@ -243,7 +243,7 @@ func (ws *watches) pin(targets func() []informer.Target) {
 				}
 			}
 		}
-		return slices.Collect(maps.Values(ws.held))
+		return slices.Collect(maps.Values(ws.byKey))
 	})
 }
 
@@ -251,9 +251,9 @@ func (ws *watches) start(onHealth func()) {
 	ws.mu.Lock()
 	defer ws.mu.Unlock()
 	ws.running, ws.onHealth = true, onHealth
-	for key, w := range ws.held {
+	for key, w := range ws.byKey {
 		if ws.open(w) != nil {
-			delete(ws.held, key)
+			delete(ws.byKey, key)
 		}
 	}
 }
@@ -261,7 +261,7 @@ func (ws *watches) start(onHealth func()) {
 func (ws *watches) stop() {
 	ws.change(func() []*watch {
 		ws.running, ws.stopped = false, true
-		return slices.Collect(maps.Values(ws.held))
+		return slices.Collect(maps.Values(ws.byKey))
 	})
 }
 
@@ -270,8 +270,8 @@ func (ws *watches) change(edit func() []*watch) {
 	var released []*informer.Lease
 	ws.mu.Lock()
 	for _, w := range edit() {
-		if needed := w.pinned || len(w.users) > 0; ws.held[w.key] == w && (!needed || ws.stopped) {
-			delete(ws.held, w.key)
+		if needed := w.pinned || len(w.users) > 0; ws.byKey[w.key] == w && (!needed || ws.stopped) {
+			delete(ws.byKey, w.key)
 			delete(ws.ofChildren, w)
 			if w.lease != nil {
 				released = append(released, w.lease)
@@ -290,7 +290,7 @@ func (ws *watches) health() []informer.Health {
 	ws.mu.Lock()
 	defer ws.mu.Unlock()
 	var all []informer.Health
-	for _, w := range ws.held {
+	for _, w := range ws.byKey {
 		if w.lease != nil {
 			all = append(all, w.lease.Health())
 		}

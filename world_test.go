@@ -425,8 +425,8 @@ func (w *world) start(parts ...graph.Spec) *graph.Graph {
 	return g
 }
 
-func (w *world) ledger(app string) string {
-	return w.field("App "+app, "metadata.annotations.bulkhead/ledger")
+func (w *world) ledger() string {
+	return w.field("App p", "metadata.annotations.bulkhead/ledger")
 }
 
 // plans checks the plan for a parent with another spec, or with its own if that is "".

@@ -23,8 +23,8 @@ type write struct {
 	step decide.Step
 	view *view // set once the task's Ref is certain
 	// existed says that it was a member before the pass.
-	existed bool
-	thought bool
+	existed   bool
+	isDecided bool
 	// lingers says that a patch which has come off stays in the ledger for now.
 	lingers bool
 }
@@ -47,28 +47,28 @@ func (p *Pass) Apply(ctx context.Context, nodeID string, children []Child) ([]*u
 	case n.Patches:
 		return p.patch(ctx, n, children)
 	case n.External:
-		return p.keepThing(n, n.manner.Thing)
+		return p.keepThing(n, n.mode.Thing)
 	}
 	writes := make([]write, len(children))
 	eachWrite(writes, func(i int, w *write) error { return p.prepare(ctx, n, i, children[i], w) })
 	p.claim(n, writes)
-	p.thinkAll(ctx, writes)
+	p.decideSteps(ctx, writes)
 	p.carryOutAll(ctx, n, writes)
 	return p.end(n, writes, len(writes))
 }
 
-func (p *Pass) thinkAll(ctx context.Context, writes []write) {
+func (p *Pass) decideSteps(ctx context.Context, writes []write) {
 	eachWrite(writes, func(_ int, w *write) error {
-		if !w.thought {
-			w.task, w.step = p.think(ctx, w.view, w.task)
-			w.existed, w.thought = w.task.Ours, true
+		if !w.isDecided {
+			w.task, w.step = p.decideStep(ctx, w.view, w.task)
+			w.existed, w.isDecided = w.task.Ours, true
 		}
 		return nil
 	})
 }
 
 func (p *Pass) carryOutAll(ctx context.Context, n *node, writes []write) {
-	if n.manner.Rolling != nil {
+	if n.mode.Rolling != nil {
 		p.roll(ctx, n, writes)
 	}
 	busy := false
@@ -177,13 +177,13 @@ func (p *Pass) prepare(ctx context.Context, n *node, i int, child Child, w *writ
 	}
 	_, untyped := child.Object.(*unstructured.Unstructured)
 	place := 0
-	if n.manner.Rolling != nil {
+	if n.mode.Rolling != nil {
 		place = i + 1
 	}
 	w.task = decide.NewWrite(&p.set, decide.Child{
 		Ref: *ref, Content: content.Object, Typed: !untyped, Policy: decide.Policy(child.Policy), SecretPaths: child.SecretPaths,
 		Node: n.ID, Order: n.order, DependsOn: decide.Dependencies(n.DependsOn, written.DependsOn, func(id string) bool { return p.byID[id] != nil }),
-		Run: n.manner.Run, Ended: i < len(n.manner.Ended) && n.manner.Ended[i], Place: place, Derived: derived,
+		Run: n.mode.Run, Ended: i < len(n.mode.Ended) && n.mode.Ended[i], Place: place, Derived: derived,
 	}, live, confirmed)
 	w.task.Memo, w.task.Watched = memo, !w.view.live
 	return nil

@@ -51,8 +51,8 @@ type background struct {
 	flights sync.WaitGroup
 }
 
-// takeOff returns nil unless Start runs. Else the caller must call flights.Done.
-func (a *Applier) takeOff() (b *background, usualPatience time.Duration) {
+// startFlight returns nil unless Start runs. Else the caller must call flights.Done.
+func (a *Applier) startFlight() (b *background, usualPatience time.Duration) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	if a.running != nil {
@@ -66,19 +66,19 @@ func (a *Applier) takeOff() (b *background, usualPatience time.Duration) {
 
 // A flight is a task that may outlive its pass. It is guarded by its memory's mutex.
 type flight struct {
-	detached, landed bool
-	ref              object.Ref
-	node             string
-	verdict          decide.Verdict
+	detached, answered bool
+	ref                object.Ref
+	node               string
+	verdict            decide.Verdict
 	// last is the failure of the try before, to be reported meanwhile.
 	last error
 }
 
-// detach reports whether a flight goes on without its pass. It does not if it has just landed.
+// detach reports whether a flight goes on without its pass. It does not if it has just been answered.
 func (m *memory) detach(ref object.Ref, f *flight) bool {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if f.landed {
+	if f.answered {
 		return false
 	}
 	if m.flights == nil {
@@ -88,23 +88,23 @@ func (m *memory) detach(ref object.Ref, f *flight) bool {
 	return true
 }
 
-// land reports whether the flight's pass has gone on without it.
-func (m *memory) land(f *flight, verdict decide.Verdict) bool {
+// endFlight reports whether the flight's pass has gone on without it.
+func (m *memory) endFlight(f *flight, verdict decide.Verdict) bool {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	f.landed, f.verdict = true, verdict
+	f.answered, f.verdict = true, verdict
 	return f.detached
 }
 
-// board returns the flights that are under way, and reports those that have landed since it was last called.
+// collectFlights returns the flights that are under way, and reports those that were answered since it was last called.
 // A pass calls it before it reads, so that it sees what a flight did or else treats it as under way.
-func (m *memory) board() (flying map[object.Ref]error, landed report) {
+func (m *memory) collectFlights() (flying map[object.Ref]error, answered report) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	flying = map[object.Ref]error{}
 	for _, ref := range slices.SortedFunc(maps.Keys(m.flights), object.Ref.Compare) {
-		if f := m.flights[ref]; f.landed {
-			landed.add(f.ref, f.node, f.verdict)
+		if f := m.flights[ref]; f.answered {
+			answered.add(f.ref, f.node, f.verdict)
 			delete(m.flights, ref)
 		} else {
 			flying[ref] = f.last
@@ -113,5 +113,5 @@ func (m *memory) board() (flying map[object.Ref]error, landed report) {
 	if len(m.flights) == 0 {
 		m.flights = nil
 	}
-	return flying, landed
+	return flying, answered
 }

@@ -65,9 +65,9 @@ func (x *executor) sample(ctx context.Context, client *kube.Client, at kube.Addr
 			continue
 		}
 		found = append(found, item)
-		if standing := x.set.StandingOf(item); standing.Member {
+		if membership := x.set.MembershipOf(item); membership.Member {
 			x.memory.edit(func(n *notes) {
-				n.scopes, n.distrust = n.scopes.Union(stored.Orders{object.RefOf(item).Scope(): standing.Order}), true
+				n.scopes, n.cacheMissedMember = n.scopes.Union(stored.Orders{object.RefOf(item).Scope(): membership.Order}), true
 			})
 		} else if !object.Terminating(item) && object.Label(item, marks.PartOf) != x.set.ID {
 			break

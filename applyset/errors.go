@@ -39,6 +39,6 @@ func (e *Error) Unwrap() error { return e.Err }
 var ErrEmpty = errors.New("nothing is wanted, so nothing is pruned: emptying a set takes AllowEmpty or a teardown")
 
 func errorOf(f *decide.Failure) *Error {
-	byItself := f.Until == decide.UntilWatched || f.Until == decide.UntilEdited || f.Until == decide.UntilRested && f.Reason == decide.Invalid
+	byItself := f.Until == decide.UntilWatched || f.Until == decide.UntilEdited || f.Until == decide.UntilCooledDown && f.Reason == decide.Invalid
 	return &Error{Ref: Ref(f.Ref), Reason: Reason(f.Reason), Retryable: !byItself, Err: f.Err}
 }

@@ -34,8 +34,8 @@ type executor struct {
 	parent    *parent
 	reader    *reader
 	hooks     *lifecycle.Hooks
-	// foresee returns the scopes that are worth recording along with one in a namespace.
-	foresee func(ctx context.Context, namespace string) stored.Orders
+	// scopesAhead returns the scopes that are worth recording along with one in a namespace.
+	scopesAhead func(ctx context.Context, namespace string) stored.Orders
 
 	// inUse are the kinds of the nodes and of the cache, once the pass has surveyed.
 	inUse []schema.GroupVersionKind
@@ -81,13 +81,13 @@ func (x *executor) facts() *decide.Set {
 	return &set
 }
 
-// think takes a task to its first step that is a request about the object.
-func (x *executor) think(ctx context.Context, v *view, t decide.Task) (decide.Task, decide.Step) {
+// decideStep takes a task to its first step that is a request about the object.
+func (x *executor) decideStep(ctx context.Context, v *view, t decide.Task) (decide.Task, decide.Step) {
 	x.stateMu.Lock()
 	last, flying := x.flying[t.Key()]
 	x.stateMu.Unlock()
 	if flying {
-		t.Ours = t.Live != nil && (t.Debt != nil || x.set.StandingOf(t.Live).Ours)
+		t.Ours = t.Live != nil && (t.Debt != nil || x.set.MembershipOf(t.Live).Ours)
 		return t.Fail(unanswered(t.Ref, last)), decide.Step{}
 	}
 	t.Thorough = x.dryRun

@@ -34,7 +34,7 @@ func (p *Pass) Finish(ctx context.Context) *Result {
 	before := p.memory.read()
 	found := p.survey(ctx, p.unrecorded || before.searching)
 	p.memory.edit(func(n *notes) {
-		n.distrust, n.searching = false, len(found.unsearched) > 0 && (p.unrecorded || n.searching)
+		n.cacheMissedMember, n.searching = false, len(found.unsearched) > 0 && (p.unrecorded || n.searching)
 	})
 	unwanted, removed := p.prune(ctx, found, r)
 	p.closeLedger(ctx, removed, r)
@@ -118,7 +118,7 @@ func (p *Pass) updateRecord(ctx context.Context, found *survey, r *report) {
 	if p.verify(ctx, found, unproven) {
 		next.Orders, _ = decide.Narrow(known, p.evidence(found, known))
 		if slices.ContainsFunc(unproven, func(s object.Scope) bool { return found.views[s] != nil && next.Orders.Covers(s, 0) }) {
-			p.memory.edit(func(n *notes) { n.distrust = true }) // the cache has missed a member
+			p.memory.edit(func(n *notes) { n.cacheMissedMember = true })
 			r.wake = r.wake.And(retry.Failure(nil))
 		}
 	}
@@ -226,16 +226,16 @@ func (p *Pass) reportUnseen(found *survey, r *report) {
 	}
 }
 
-// foresight bounds the look-ups for kinds that later nodes will need.
-const foresight = 200 * time.Millisecond
+// lookAheadTime bounds the look-ups for kinds that later nodes will need.
+const lookAheadTime = 200 * time.Millisecond
 
 // likelyScopes returns the visible scopes that nodes still to come will probably write in.
 func (p *Pass) likelyScopes(ctx context.Context, namespace string) stored.Orders {
 	likely := stored.Orders{}
-	if p.reader.cache == nil || p.reader.fresh || p.parent.farewell {
+	if p.reader.cache == nil || p.reader.distrustsCache || p.parent.farewell {
 		return likely
 	}
-	ctx, cancel := context.WithTimeout(ctx, foresight)
+	ctx, cancel := context.WithTimeout(ctx, lookAheadTime)
 	defer cancel()
 	if p.set.Parent.Namespace != "" {
 		namespace = p.set.Parent.Namespace

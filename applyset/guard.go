@@ -86,7 +86,7 @@ func (x *executor) widen(ctx context.Context, s object.Scope, order int) error {
 	}
 	return p.unlessFailed("recording it on the parent", func() error {
 		x.expect(s, order)
-		foreseen, remembered := x.foresee(ctx, s.Namespace), x.memory.read().scopes
+		foreseen, remembered := x.scopesAhead(ctx, s.Namespace), x.memory.read().scopes
 		x.stateMu.Lock()
 		more := foreseen.Union(x.expected, remembered)
 		x.stateMu.Unlock()

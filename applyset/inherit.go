@@ -60,8 +60,8 @@ func (p *Pass) succeed(ctx context.Context, opts PassOptions) error {
 		next.Inherited = p.inherited
 	}
 	for _, live := range p.labelled(found) {
-		if standing, ref := p.set.StandingOf(live), object.RefOf(live); standing.Member {
-			next.Orders.Add(ref.Scope(), standing.Order)
+		if membership, ref := p.set.MembershipOf(live), object.RefOf(live); membership.Member {
+			next.Orders.Add(ref.Scope(), membership.Order)
 			p.reader.saw(found.viewOf(ref), live, false) // a cache may not have it yet
 		} else {
 			p.earlier.Warnings = append(p.earlier.Warnings, fmt.Sprintf("%s: it has the set's label, and is left alone: %v", ref, p.whyNotInherited(live)))

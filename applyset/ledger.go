@@ -25,7 +25,8 @@ type book struct {
 func (p *parent) openLedger() {
 	b := book{onParent: object.Annotation(p.live, marks.Ledger)}
 	b.Ledger, b.err = ledger.Parse(b.onParent, p.set.ID)
-	if b.text, _ = b.Format(p.set.ID); b.text == "" && b.err == nil {
+	b.text, _ = b.Format(p.set.ID)
+	if b.text == "" && b.err == nil {
 		b.text = p.memory.read().ledger
 		b.Ledger, b.err = ledger.Parse(b.text, p.set.ID)
 	}
@@ -117,7 +118,8 @@ func (x *executor) ledgerPatch(text string) (map[string]any, error) {
 		metadata, _ = p.marking(stored.Record{Orders: p.record.Orders.Union(x.memory.read().scopes), Inherited: p.record.Inherited})
 	}
 	annotations := object.Map(metadata, "annotations")
-	if annotations[marks.Ledger] = text; text == "" {
+	annotations[marks.Ledger] = text
+	if text == "" {
 		annotations[marks.Ledger] = nil
 	}
 	return metadata, nil

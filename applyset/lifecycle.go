@@ -56,12 +56,12 @@ func (h hosted) MetOtherWrite() bool {
 	return !h.parent.derived
 }
 
-func (h hosted) Memo(node string) *lifecycle.Memo { return h.memory.nodeMemo(node) }
+func (h hosted) Memo(node string) *lifecycle.NodeMemo { return h.memory.nodeMemo(node) }
 
-func (h hosted) Direct(node string, how lifecycle.Manner) {
+func (h hosted) Direct(node string, how lifecycle.WriteMode) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	h.byID[node].manner = how
+	h.byID[node].mode = how
 }
 
 func (h hosted) Members(ctx context.Context, node string, confirm bool) ([]lifecycle.Member, error) {
@@ -88,7 +88,7 @@ func (p *Pass) membersOf(ctx context.Context, n *node, confirm bool) ([]decide.M
 	for i := 0; p.unrecorded && i < len(n.Kinds); i++ {
 		known.Add(object.Scope{Kind: n.Kinds[i].GroupKind(), Namespace: p.set.Parent.Namespace}, 0)
 	}
-	isOwn := func(live *unstructured.Unstructured) bool { return p.set.StandingOf(live).Node == n.ID }
+	isOwn := func(live *unstructured.Unstructured) bool { return p.set.MembershipOf(live).Node == n.ID }
 	found := &survey{views: map[object.Scope]*view{}}
 	for _, s := range slices.DeleteFunc(known.Scopes(), func(s object.Scope) bool { return !n.CanMake(s.Kind) }) {
 		v, err := p.reader.look(ctx, s, n.Kinds)

@@ -33,7 +33,7 @@ type memory struct {
 	targets map[object.Ref]*object.Packed
 	// shown has the tenant and the version that the server last gave a member to.
 	shown map[object.Ref]string
-	nodes map[string]*lifecycle.Memo
+	nodes map[string]*lifecycle.NodeMemo
 }
 
 // A memoKey is a Ref in less memory, as there is one for each child.
@@ -56,8 +56,8 @@ type notes struct {
 	ledger string
 	// searching says that the record was missing, and not every likely scope has been read since.
 	searching bool
-	// distrust has the next pass read from the server: the cache missed a member.
-	distrust bool
+	// cacheMissedMember has the next pass read from the server.
+	cacheMissedMember bool
 	// schemaChanged is when a member that is a CRD was last written.
 	schemaChanged time.Time
 	backoff       retry.Backoff
@@ -152,14 +152,14 @@ func (m *memory) saw(ref object.Ref, live *unstructured.Unstructured, gone bool)
 	m.unshown[ref.Scope()][ref.Name] = seen
 }
 
-func (m *memory) nodeMemo(node string) *lifecycle.Memo {
+func (m *memory) nodeMemo(node string) *lifecycle.NodeMemo {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if m.nodes == nil {
-		m.nodes = map[string]*lifecycle.Memo{}
+		m.nodes = map[string]*lifecycle.NodeMemo{}
 	}
 	if m.nodes[node] == nil {
-		m.nodes[node] = &lifecycle.Memo{}
+		m.nodes[node] = &lifecycle.NodeMemo{}
 	}
 	return m.nodes[node]
 }

@@ -75,7 +75,7 @@ type node struct {
 	decide.Node
 	order   int // above that of every dependency
 	started bool
-	manner  lifecycle.Manner
+	mode    lifecycle.WriteMode
 	// writes are of members, and outside of debts.
 	writes, outside []write
 }

@@ -37,10 +37,10 @@ func (p *Pass) patch(ctx context.Context, n *node, children []Child) ([]*unstruc
 	if err != nil {
 		return nil, err
 	}
-	if n.manner.Rolling != nil {
+	if n.mode.Rolling != nil {
 		writes = append(writes, p.unpatches(ctx, n, entry, wanted)...)
 	}
-	p.thinkAll(ctx, writes)
+	p.decideSteps(ctx, writes)
 	p.carryOutAll(ctx, n, writes)
 	p.noteUnpatched(n, writes[:len(children)])
 	return p.end(n, writes, len(children))

@@ -82,9 +82,9 @@ func (a *Applier) Begin(ctx context.Context, parent runtime.Object, nodes []Node
 		return nil, &Error{Ref: Ref(p.set.Parent), Reason: Terminating, Err: errors.New("it is being deleted, which calls for a teardown")}
 	}
 	p.describeSet()
-	p.foresee, p.unrecorded = p.likelyScopes, !p.set.HasRecord(p.parent.live)
-	p.reader.fresh = p.memory.read().distrust || p.moved()
-	p.hooks.Set, p.hooks.Sieve = hosted{p}, sieve{a, p.memory}
+	p.scopesAhead, p.unrecorded = p.likelyScopes, !p.set.HasRecord(p.parent.live)
+	p.reader.distrustsCache = p.memory.read().cacheMissedMember || p.moved()
+	p.hooks.Set, p.hooks.ChangeFilter = hosted{p}, changeFilter{a, p.memory}
 	return p, nil
 }
 
@@ -111,9 +111,9 @@ func (a *Applier) open(typed runtime.Object, opts PassOptions) (*Pass, error) {
 	x.parent.openLedger()
 
 	p := &Pass{executor: x, allowEmpty: opts.AllowEmpty, claims: map[object.Ref]*node{}}
-	var landed report
-	x.flying, landed = x.memory.board()
-	p.earlier = landed.Result
+	var answered report
+	x.flying, answered = x.memory.collectFlights()
+	p.earlier = answered.Result
 	if err := x.parent.adopt(live); err != nil {
 		return p, errorOf(decide.Classify(ref, err))
 	}

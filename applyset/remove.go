@@ -73,12 +73,13 @@ func (r *removal) run(ctx context.Context) {
 func (p *Pass) carryOut(ctx context.Context, found *survey, t decide.Task) decide.Task {
 	v := found.viewOf(t.Ref)
 	if t.Debt != nil {
-		if t, v = p.locateDebt(ctx, t); v == nil {
+		t, v = p.locateDebt(ctx, t)
+		if v == nil {
 			return t
 		}
 	}
 	t.Memo = p.memory.memo(t.Key())
-	t, step := p.think(ctx, v, t)
+	t, step := p.decideStep(ctx, v, t)
 	return p.act(ctx, v, t, step)
 }
 

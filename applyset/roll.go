@@ -27,9 +27,9 @@ type roll struct {
 
 // roll puts off the writes whose turn has not come, and says which members may be pruned.
 func (p *Pass) roll(ctx context.Context, n *node, writes []write) {
-	r := &roll{Pass: p, Rolling: n.manner.Rolling, node: n, writes: writes}
-	if r.Foresee {
-		r.foresee()
+	r := &roll{Pass: p, Rolling: n.mode.Rolling, node: n, writes: writes}
+	if r.AssumeReady {
+		r.predict()
 		return
 	}
 	failure := r.plan(ctx, false)
@@ -43,7 +43,7 @@ func (p *Pass) roll(ctx context.Context, n *node, writes []write) {
 	r.holdBack()
 }
 
-func (r *roll) foresee() {
+func (r *roll) predict() {
 	for i := range r.writes {
 		if t := &r.writes[i].task; r.writes[i].step.Op != decide.Done && t.Live != nil && t.Verdict.Note == "" {
 			t.Verdict.Note = "in its turn, as the node rolls"
@@ -64,7 +64,7 @@ func (r *roll) plan(ctx context.Context, confirm bool) *decide.Failure {
 	slices.Reverse(r.unwanted)
 	if confirm {
 		eachWrite(r.writes, func(_ int, w *write) error { return r.lookAgain(ctx, w) })
-		r.thinkAll(ctx, r.writes)
+		r.decideSteps(ctx, r.writes)
 	}
 
 	r.items = nil
@@ -88,7 +88,8 @@ func (r *roll) plan(ctx context.Context, confirm bool) *decide.Failure {
 }
 
 func (r *roll) item(live *unstructured.Unstructured, due bool) (item decide.Item, err error) {
-	if item.Due = due; live != nil && !object.Terminating(live) {
+	item.Due = due
+	if live != nil && !object.Terminating(live) {
 		item.Ready, err = r.IsReady(live)
 	}
 	return item, err
@@ -106,7 +107,7 @@ func (r *roll) lookAgain(ctx context.Context, w *write) (err error) {
 		live, _, err = r.reader.find(ctx, w.view, w.task.Ref.Name)
 	}
 	if anew := w.task.Anew(live); err == nil && anew.Live != w.task.Live {
-		w.task, w.thought = anew, false
+		w.task, w.isDecided = anew, false
 	}
 	return err
 }

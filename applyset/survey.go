@@ -54,7 +54,8 @@ func (p *Pass) survey(ctx context.Context, search bool) *survey {
 	views, errs := make([]*view, len(scopes)), make([]error, len(scopes))
 	var unread []int
 	for i, s := range scopes {
-		if views[i] = p.reader.readAlready(s); views[i] == nil {
+		views[i] = p.reader.readAlready(s)
+		if views[i] == nil {
 			unread = append(unread, i)
 		}
 	}
@@ -160,8 +161,8 @@ func (p *Pass) members(found *survey, filter func(object.Ref) bool) (members []d
 		listed[v.scope] = true
 		for name, live := range p.reader.objectsOf(v) {
 			if ref := v.scope.Ref(name); filter(ref) {
-				if standing := p.set.StandingOf(live); standing.Member {
-					members = append(members, decide.Member{Ref: ref, Object: live, Tag: standing.Tag})
+				if membership := p.set.MembershipOf(live); membership.Member {
+					members = append(members, decide.Member{Ref: ref, Object: live, Tag: membership.Tag})
 				}
 			}
 		}

@@ -17,7 +17,7 @@ import (
 
 // Teardown removes every member, dependents first, and then the parent's record
 // and finalizer. It never waits: call it again until the result is TornDown.
-// It needs nothing but the parent.
+// It needs no template: the parent and its members say all.
 //
 // It releases the members instead if the parent has [OrphanAnnotation], or was
 // seen being deleted with the orphan policy.
@@ -59,7 +59,7 @@ func (a *Applier) Teardown(ctx context.Context, parent runtime.Object, opts Pass
 	if !p.has(marks.Abandon) && p.mustWait(r) {
 		return p.conclude(r), nil
 	}
-	p.reader.fresh = true
+	p.reader.distrustsCache = true
 	if p.has(marks.Abandon) {
 		p.reader.cache = nil // a kind that its watch cannot read may still be listed
 	}

@@ -31,7 +31,7 @@ func (x *executor) act(ctx context.Context, v *view, t decide.Task, step decide.
 	if refusal != nil {
 		return x.putOff(t, refusal)
 	}
-	b, usualPatience := x.applier.takeOff()
+	b, usualPatience := x.applier.startFlight()
 	if b == nil {
 		return endTurn(ctx, turn, ticket, x.drive(ctx, x.client, v, t, step))
 	}
@@ -47,7 +47,7 @@ func (x *executor) act(ctx context.Context, v *view, t decide.Task, step decide.
 		defer context.AfterFunc(b.ctx, cancel)()
 		t := endTurn(life, turn, ticket, x.drive(life, client, v, t, step))
 		ended <- t
-		if x.memory.land(f, t.Verdict) {
+		if x.memory.endFlight(f, t.Verdict) {
 			x.memory.shrink()
 			b.wake(x.set.Parent)
 		}

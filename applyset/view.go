@@ -57,8 +57,8 @@ type reader struct {
 	gate    *gate.Gate
 	set     stored.Set
 	cache   Cache // nil if there is none to use
-	// fresh says that the cache may lack members, so it only tells which kinds are broken.
-	fresh bool
+	// distrustsCache says that the cache may lack members, so it only tells which kinds are broken.
+	distrustsCache bool
 	// namesOnly says that no member's content will reach a node.
 	namesOnly bool
 
@@ -92,7 +92,7 @@ func (r *reader) viewOf(ctx context.Context, mapping *meta.RESTMapping, namespac
 	}
 	r.views[v.scope] = append(known, v)
 	r.mu.Unlock()
-	r.load(ctx, v, r.fresh)
+	r.load(ctx, v, r.distrustsCache)
 	return v
 }
 

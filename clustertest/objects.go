@@ -53,7 +53,8 @@ func (c *Cluster) Exists(kind, object string) (exists bool) {
 	c.helper()
 	c.on("get", kind, object, func(ctx context.Context, t target) error {
 		_, err := t.Get(ctx, t.name, metav1.GetOptions{})
-		if exists = err == nil; apierrors.IsNotFound(err) {
+		exists = err == nil
+		if apierrors.IsNotFound(err) {
 			return nil
 		}
 		return err

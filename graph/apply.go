@@ -72,7 +72,8 @@ func (s *step) apply(children []Child) (State, error) {
 	if err != nil {
 		return s.stateAfter(err)
 	}
-	if s.content = rendered; rendered != nil && rolling.Waiting > 0 { // each item's turn is a change of its own
+	s.content = rendered
+	if rendered != nil && rolling.Waiting > 0 { // each item's turn is a change of its own
 		s.content.public = object.DigestJSON(rendered.public, rolling.Waiting)
 	}
 	state, err := s.readiness()
@@ -87,10 +88,10 @@ func (s *step) apply(children []Child) (State, error) {
 
 // limitChanges has the next Apply of a rolling node go in turns.
 func (s *step) limitChanges() *lifecycle.Rolling {
-	rolling := &lifecycle.Rolling{IsReady: s.isAvailable, Foresee: s.walk.opts.AssumeReady}
+	rolling := &lifecycle.Rolling{IsReady: s.isAvailable, AssumeReady: s.walk.opts.AssumeReady}
 	if most := s.node.maxUnavailable; most != nil {
 		rolling.MaxUnavailable = *most
-		s.walk.set.Direct(s.node.id, lifecycle.Manner{Rolling: rolling})
+		s.walk.set.Direct(s.node.id, lifecycle.WriteMode{Rolling: rolling})
 	}
 	return rolling
 }

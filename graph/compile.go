@@ -90,7 +90,7 @@ func Compile(ctx context.Context, spec Spec, opts Options) (*Graph, error) {
 	c.compileOutputs(spec.outputs)
 	c.checkConditions()
 	c.markWitnesses()
-	c.findReads()
+	c.findFieldsToKeep()
 	if ctx.Err() != nil {
 		return nil, context.Cause(ctx)
 	}
@@ -103,7 +103,7 @@ func Compile(ctx context.Context, spec Spec, opts Options) (*Graph, error) {
 		})
 		return nil, c.problems
 	}
-	c.sight = c.findSight()
+	c.findReads()
 	return c.Graph, nil
 }
 

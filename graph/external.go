@@ -77,14 +77,12 @@ type thing struct {
 	ensure outputFunc
 }
 
-// DeleteExternal calls the Delete function of an [External] node, bounded by
-// opts.Timeout. It is for the engine, which knows when that is safe.
-func (g *Graph) DeleteExternal(ctx context.Context, parent *unstructured.Unstructured, id, name string, opts WalkOptions) error {
+func (g internals) DeleteExternal(ctx context.Context, parent *unstructured.Unstructured, id, name string, timeout time.Duration) error {
 	n := g.byID[id]
 	if n == nil || n.external == nil || n.external.delete == nil {
 		return fmt.Errorf("the graph has no external node %s that could delete it; bring that back, excluded", id)
 	}
-	s := g.newWalk(ctx, parent, nil, opts).newStep(nil)
+	s := g.newWalk(ctx, parent, nil, WalkOptions{Timeout: timeout}).newStep(nil)
 	s.remember(s.walk.parent.secrets, s.walk.parent.data)
 	if _, err := call(s, func(ctx context.Context, deps Deps) (any, error) { return n.external.delete(ctx, deps, name) }); err != nil {
 		return s.redacted("deleting it", err)
@@ -165,7 +163,7 @@ func (s *step) debtFor(wanted thing) ledger.Debt {
 }
 
 // isDue reports whether an interval has passed. The calls keep to times that follow from the ledger, so that none needs a write.
-func (s *step) isDue(last ledger.Debt, memo *lifecycle.Memo) bool {
+func (s *step) isDue(last ledger.Debt, memo *lifecycle.NodeMemo) bool {
 	interval := s.node.external.interval
 	if interval <= 0 {
 		return false
@@ -228,7 +226,7 @@ func (s *step) succeedLostNodes(name string) error {
 }
 
 func (s *step) report(how *lifecycle.Thing, state State, cause error) (State, error) {
-	s.walk.set.Direct(s.node.id, lifecycle.Manner{Thing: how})
+	s.walk.set.Direct(s.node.id, lifecycle.WriteMode{Thing: how})
 	if _, err := s.walk.executor.Apply(s.Context, s.node.id, nil); err != nil {
 		return s.stateAfter(err)
 	}

@@ -101,7 +101,8 @@ func (s *step) explainAbsence() (State, error) {
 	rank, _ := s.guard()
 	if rank == template.OK && s.node.typ != ExternalNode && len(s.rootCauses()) == 0 {
 		var children []Child
-		if children, rank, _ = s.render(); rank == template.OK && len(children) == 0 {
+		children, rank, _ = s.render()
+		if rank == template.OK && len(children) == 0 {
 			s.observe(nil)
 			return Ready, nil
 		}

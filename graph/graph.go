@@ -27,7 +27,10 @@ type Graph struct {
 	conditions []condition
 	warnings   Problems
 	revision   string
-	sight      *sight
+	// reads has the fields that it reads of each variable, where an empty path is all of it.
+	// A Go function may read anything, which readsAll says.
+	reads    map[string][][]string
+	readsAll bool
 
 	parent                schema.GroupVersionKind
 	parentNumbers         *schemas.Schema

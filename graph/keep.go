@@ -16,8 +16,8 @@ import (
 	"github.com/bulkhead/bulkhead/internal/redact"
 )
 
-// findReads notes the fields that others read of each once node, since they must outlast its object.
-func (c *compiler) findReads() {
+// findFieldsToKeep notes the fields that others read of each once node, since they must outlast its object.
+func (c *compiler) findFieldsToKeep() {
 	for _, n := range c.nodes {
 		if n.once == nil {
 			continue
@@ -32,7 +32,8 @@ func (c *compiler) findReads() {
 			}
 		}
 		for _, out := range c.outputs {
-			if out.template.Exprs(add); out.compute != nil {
+			out.template.Exprs(add)
+			if out.compute != nil {
 				n.reads = append(n.reads, nil)
 			}
 		}

@@ -36,8 +36,8 @@ func (forgetful) Ledger() (ledger.Ledger, error)                          { retu
 func (forgetful) Amend(context.Context, func(*ledger.Ledger)) error       { return nil }
 func (forgetful) Owe(context.Context, string, ledger.Debt) error          { return nil }
 func (forgetful) MetOtherWrite() bool                                     { return false }
-func (forgetful) Memo(string) *lifecycle.Memo                             { return &lifecycle.Memo{} }
-func (forgetful) Direct(string, lifecycle.Manner)                         {}
+func (forgetful) Memo(string) *lifecycle.NodeMemo                         { return &lifecycle.NodeMemo{} }
+func (forgetful) Direct(string, lifecycle.WriteMode)                      {}
 func (forgetful) IsClosing(context.Context, schema.GroupVersionKind) bool { return false }
 
 func (forgetful) Members(context.Context, string, bool) ([]lifecycle.Member, error) { return nil, nil }

@@ -28,7 +28,8 @@ func (s *step) run() {
 		}
 	}()
 	s.remember(s.walk.parent.secrets, s.walk.parent.data)
-	if r.state, r.err = s.advance(); r.state == Excluded {
+	r.state, r.err = s.advance()
+	if r.state == Excluded {
 		s.limitChanges() // the engine applies it with no children
 	}
 }
@@ -184,7 +185,8 @@ func (s *step) waitingFor(roots []*node) error {
 func (s *step) compute() (template.Rank, error) {
 	r, value := s.own(), s.evaluate(s.node.template)
 	rank, err := s.Take()
-	if r.lacksField = rank == template.Missing; rank != template.OK {
+	r.lacksField = rank == template.Missing
+	if rank != template.OK {
 		return rank, err
 	}
 	r.value, r.secrets = value, taint.Bounded(s.node.template.Secrets(s.Secrets))

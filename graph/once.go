@@ -111,7 +111,7 @@ func (s *step) recall() (over bool, state State, err error) {
 			return true, Failed, fmt.Errorf("PolicyFor: %w", err)
 		}
 	}
-	s.walk.set.Direct(s.node.id, lifecycle.Manner{Run: key, Ended: []bool{true}})
+	s.walk.set.Direct(s.node.id, lifecycle.WriteMode{Run: key, Ended: []bool{true}})
 	if _, err := s.walk.executor.Apply(s.Context, s.node.id, staying); err != nil {
 		state, err = stateOf(rankOf(err), err)
 		return true, state, err
@@ -141,10 +141,11 @@ func (s *step) runOnce(children []Child) (State, error) {
 	if err != nil {
 		return Failed, err
 	}
-	how, slots, open := lifecycle.Manner{Run: key, Ended: make([]bool, len(children))}, make([]string, len(children)), 0
+	how, slots, open := lifecycle.WriteMode{Run: key, Ended: make([]bool, len(children))}, make([]string, len(children)), 0
 	for i, child := range children {
 		slots[i] = s.slot(child.Object)
-		if _, how.Ended[i] = entry.Runs[slots[i]].Recall(key); !how.Ended[i] {
+		_, how.Ended[i] = entry.Runs[slots[i]].Recall(key)
+		if !how.Ended[i] {
 			open++
 		}
 	}

@@ -124,7 +124,8 @@ func (c *compiler) sort() {
 		placed := next + offset
 		c.nodes, unplaced[placed], next = append(c.nodes, written[placed]), -1, placed
 		for _, i := range dependents[placed] {
-			if unplaced[i]--; unplaced[i] == 0 {
+			unplaced[i]--
+			if unplaced[i] == 0 {
 				next = min(next, i)
 			}
 		}

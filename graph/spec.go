@@ -147,7 +147,8 @@ func withoutMargin(text string) string {
 		margin = lines[i][:len(lines[i])-len(strings.TrimLeft(lines[i], "\t"))]
 	}
 	for i, line := range lines {
-		if lines[i] = strings.TrimPrefix(line, margin); strings.Trim(lines[i], "\t") == "" {
+		lines[i] = strings.TrimPrefix(line, margin)
+		if strings.Trim(lines[i], "\t") == "" {
 			lines[i] = ""
 		}
 	}

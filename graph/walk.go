@@ -90,9 +90,14 @@ type run struct {
 // With a nil exec, objects come back as they were rendered and references find
 // nothing. See [Offline] for more.
 func (g *Graph) Walk(ctx context.Context, parent *unstructured.Unstructured, exec Executor, opts WalkOptions) *Result {
+	if inspector, ok := exec.(lifecycle.Inspector); ok {
+		inspector.Inspect(internals{g})
+		return &Result{}
+	}
 	w := g.newWalk(ctx, parent, exec, opts)
 	for i, n := range g.nodes {
-		if w.runs[i].unfinished = len(n.deps); len(n.deps) == 0 {
+		w.runs[i].unfinished = len(n.deps)
+		if len(n.deps) == 0 {
 			w.runnable = append(w.runnable, n)
 		}
 	}
@@ -131,9 +136,6 @@ func (g *Graph) newWalk(ctx context.Context, parent *unstructured.Unstructured, 
 	}
 	w := &walk{ctx: ctx, graph: g, executor: exec, opts: opts, runs: make([]run, len(g.nodes))}
 	w.set, w.isReal = setOf(exec)
-	if witness, ok := exec.(lifecycle.Witness); ok {
-		witness.Witness(g.sight)
-	}
 	w.farewell = g.hasFarewell && parent != nil && object.Terminating(parent)
 	w.pool.MaxCost = g.limits.WalkCost
 	w.parent.data = map[string]any{}
@@ -161,7 +163,8 @@ func (w *walk) next(finished *node) *node {
 	defer w.mu.Unlock()
 	if finished != nil {
 		for _, n := range finished.dependents {
-			if w.runs[n.index].unfinished--; w.runs[n.index].unfinished == 0 {
+			w.runs[n.index].unfinished--
+			if w.runs[n.index].unfinished == 0 {
 				w.runnable = append(w.runnable, n)
 			}
 		}

@@ -136,7 +136,8 @@ func decodeLifecycle(n *nodeSpec, f fields) {
 	if data := f.values["rolling"]; data != nil {
 		rolling, most := f.at.fields(data, f.pathTo("rolling"), "maxUnavailable"), int64(1)
 		if value := rolling.values["maxUnavailable"]; value != nil {
-			if most, _ = integer(value); value != most && value != float64(most) {
+			most, _ = integer(value)
+			if value != most && value != float64(most) {
 				f.at.addf(rolling.pathTo("maxUnavailable"), "expected a whole number")
 			}
 		}

@@ -12,8 +12,8 @@ import (
 const (
 	// discoveryLag is how long after a definition's change discovery may not show it yet.
 	discoveryLag = 30 * time.Second
-	// vigilPause is for a kind that comes with no new definition, as one of an aggregated server can.
-	vigilPause = time.Hour
+	// definitionPause is for a kind that comes with no new definition, as one of an aggregated server can.
+	definitionPause = time.Hour
 )
 
 // watchDefinitions watches the objects that make kinds come and go: CRDs, and then APIServices. Both are named <something>.<group>.
@@ -41,26 +41,26 @@ func (r *Registry) watchDefinitions(onChange func(group string), onHealth func(H
 	return leases
 }
 
-// AwaitKind says that the kind may stay unserved for good, as an optional one does. Until it is served, the
+// MarkOptional says that the kind may stay unserved for good, as an optional one does. Until it is served, the
 // watch then listens for CRDs and APIServices, if it may, in place of asking discovery every few seconds.
-func (l *Lease) AwaitKind() { l.watcher.awaitsKind.Store(true) }
+func (l *Lease) MarkOptional() { l.watcher.isOptional.Store(true) }
 
-// A vigil waits for the definition of a kind that is not served.
-type vigil struct {
+// A definitionWatch waits for the definition of a kind that is not served.
+type definitionWatch struct {
 	leases []*Lease
 	// changed is when a definition in the kind's group last did.
 	changed atomic.Pointer[time.Time]
 }
 
-// keepVigil reports whether the loop will be nudged when its kind may have come.
-func (l *loop) keepVigil() bool {
+// awaitDefinition reports whether the loop will be nudged when its kind may have come.
+func (l *loop) awaitDefinition() bool {
 	w := l.watcher
-	if !w.awaitsKind.Load() {
+	if !w.isOptional.Load() {
 		return false
 	}
-	if l.vigil == nil {
-		v := &vigil{}
-		l.vigil, v.leases = v, w.registry.watchDefinitions(func(group string) {
+	if l.definitions == nil {
+		v := &definitionWatch{}
+		l.definitions, v.leases = v, w.registry.watchDefinitions(func(group string) {
 			if group == w.target.Kind.Group {
 				v.changed.Store(new(time.Now()))
 				notify(w.nudge)
@@ -71,7 +71,7 @@ func (l *loop) keepVigil() bool {
 			}
 		})
 	}
-	v := l.vigil
+	v := l.definitions
 	crds, services := v.leases[0], v.leases[1]
 	// A watch that fails would only add to the requests.
 	if crds.Health().Cause == Forbidden {
@@ -83,15 +83,15 @@ func (l *loop) keepVigil() bool {
 	return crds.Health().State == Healthy && (changed == nil || time.Since(*changed) > discoveryLag)
 }
 
-func (v *vigil) end() {
+func (v *definitionWatch) end() {
 	for _, lease := range v.leases {
 		lease.Release()
 	}
 }
 
-func (l *loop) endVigil() {
-	if l.vigil != nil {
-		l.vigil.end()
-		l.vigil = nil
+func (l *loop) endDefinitionWatch() {
+	if l.definitions != nil {
+		l.definitions.end()
+		l.definitions = nil
 	}
 }

@@ -127,7 +127,8 @@ func (c *Cluster) followKinds(g *group) {
 		if err == nil && len(served)+len(looks) == 0 && c.dropGroup(g) {
 			return
 		}
-		if wait = never; len(looks) > 0 {
+		wait = never
+		if len(looks) > 0 {
 			wait = looks[0]
 		}
 		if err != nil {

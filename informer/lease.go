@@ -34,10 +34,10 @@ type WatchOptions struct {
 	// panics, the object is stored as it came. A lease with a Transform has a
 	// watch of its own.
 	Transform func(*unstructured.Unstructured)
-	// Pool is for a target that selects one metadata.name. From 17 such targets of a
+	// ShareByName is for a target that selects one metadata.name. From 17 such targets of a
 	// kind, they share one watch of its metadata if rights allow, and each lists its own
 	// object when that changes. No other object is stored. The first lease decides.
-	Pool bool
+	ShareByName bool
 }
 
 func (o WatchOptions) validate() error {

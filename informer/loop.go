@@ -35,8 +35,8 @@ type loop struct {
 	fruitless int
 	// inquiry runs while watches get no answer.
 	inquiry *inquiry
-	// vigil is kept while an optional kind is not served.
-	vigil *vigil
+	// definitions are watched while an optional kind is not served.
+	definitions *definitionWatch
 	// pool is the resource whose pool it is a member of, if any.
 	pool schema.GroupVersionResource
 
@@ -49,7 +49,7 @@ func newLoop(w *watcher) *loop { return &loop{watcher: w, backoff: backoff{}} }
 
 func (l *loop) run(ctx context.Context) {
 	defer l.watcher.setHealth(Failing, Stopped, errStopped)
-	defer l.endVigil()
+	defer l.endDefinitionWatch()
 	defer func() { l.watcher.registry.pools.leave(l.watcher, l.pool) }()
 	for ctx.Err() == nil {
 		began := time.Now()
@@ -71,7 +71,7 @@ func (l *loop) watch(ctx context.Context) (began time.Time, err error) {
 		return began, err
 	}
 	l.endInquiry()
-	l.endVigil()
+	l.endDefinitionWatch()
 	err = l.follow(stream)
 	return time.Now(), err
 }
@@ -190,8 +190,8 @@ func (l *loop) backOff(ctx context.Context, err error, began time.Time) {
 		}
 	}
 	l.failed = time.Now()
-	if nudge != nil && l.keepVigil() {
-		sleep(ctx, vigilPause, nudge)
+	if nudge != nil && l.awaitDefinition() {
+		sleep(ctx, definitionPause, nudge)
 		clear(l.backoff) // discovery is a moment behind the event
 		return
 	}

@@ -12,7 +12,7 @@ import (
 const (
 	// mostAlone is how many names of a kind get a watch of their own, before sharing one is cheaper.
 	mostAlone = 16
-	// refusalLife is how long a bell that did not work is not tried again.
+	// refusalLife is how long a shared watch that did not work is not tried again.
 	refusalLife = time.Hour
 )
 
@@ -28,8 +28,8 @@ type pool struct {
 	crowds map[string]int
 	// alone are the members that keep a watch of their own.
 	alone map[*watcher]bool
-	// bells and refused are by namespace, with "" for all.
-	bells   map[string]*bell
+	// watches and refused are by namespace, with "" for all.
+	watches map[string]*sharedWatch
 	refused map[string]time.Time
 }
 
@@ -40,7 +40,7 @@ func (t Target) soleName() (string, bool) {
 	return name, found && len(selector.Requirements()) == 1 && t.LabelSelector == ""
 }
 
-// listen keeps a cache of one name current by listing it again whenever a bell says that it has changed.
+// listen keeps a cache of one name current by listing it again whenever a shared watch says that it has changed.
 // It reports false if the watcher is to have a watch of its own.
 func (l *loop) listen(ctx context.Context) (listened bool, err error) {
 	w, pools := l.watcher, &l.watcher.registry.pools
@@ -62,13 +62,13 @@ func (l *loop) listen(ctx context.Context) (listened bool, err error) {
 		pools.leave(w, l.pool)
 		l.pool = s.resource
 	}
-	ear := pools.join(ctx, s, k)
-	if ear == nil {
+	sub := pools.join(ctx, s, k)
+	if sub == nil {
 		return false, nil
 	}
-	defer ear.leave()
+	defer sub.leave()
 	l.source, l.version, l.listed = s, "", nil
-	l.endVigil()
+	l.endDefinitionWatch()
 	for {
 		leave := w.gate.enter(ctx)
 		list, err := s.list(ctx, len(l.backoff) == 0)
@@ -79,41 +79,41 @@ func (l *loop) listen(ctx context.Context) (listened bool, err error) {
 		w.replace(list, true)
 		clear(l.backoff)
 		select {
-		case <-ear.rung:
-		case <-ear.bell.ended:
-			return true, ear.bell.outage
+		case <-sub.changed:
+		case <-sub.shared.ended:
+			return true, sub.shared.outage
 		case <-ctx.Done():
 			return true, nil
 		}
 	}
 }
 
-// join returns an ear that hears of every change from now on, or nil.
-func (ps *pools) join(ctx context.Context, s *source, k key) *ear {
+// join returns a subscriber that hears of every change from now on, or nil.
+func (ps *pools) join(ctx context.Context, s *source, k key) *subscriber {
 	for {
-		e, isFirst := ps.pick(s, k)
-		if e == nil {
+		sub, isFirst := ps.pick(s, k)
+		if sub == nil {
 			return nil
 		}
 		if isFirst {
-			e.bell.open(ctx, s)
+			sub.shared.open(ctx, s)
 		}
-		if e.bell.await(ctx) {
-			return e
+		if sub.shared.await(ctx) {
+			return sub
 		}
-		e.leave()
-		if ctx.Err() != nil || !e.bell.refused { // else one of a narrower reach may work
+		sub.leave()
+		if ctx.Err() != nil || !sub.shared.refused { // else one of a narrower reach may work
 			return nil
 		}
 	}
 }
 
-func (ps *pools) pick(s *source, k key) (e *ear, isFirst bool) {
+func (ps *pools) pick(s *source, k key) (sub *subscriber, isFirst bool) {
 	ps.mu.Lock()
 	defer ps.mu.Unlock()
 	p, w := ps.byResource[s.resource], s.watcher
 	if p == nil {
-		p = &pool{members: map[*watcher]string{}, crowds: map[string]int{}, alone: map[*watcher]bool{}, bells: map[string]*bell{}, refused: map[string]time.Time{}}
+		p = &pool{members: map[*watcher]string{}, crowds: map[string]int{}, alone: map[*watcher]bool{}, watches: map[string]*sharedWatch{}, refused: map[string]time.Time{}}
 		ps.byResource[s.resource] = p
 	}
 	if _, known := p.members[w]; !known {
@@ -128,20 +128,20 @@ func (ps *pools) pick(s *source, k key) (e *ear, isFirst bool) {
 	if !found {
 		return nil, false
 	}
-	isFirst = p.bells[namespace] == nil
+	isFirst = p.watches[namespace] == nil
 	if isFirst {
-		p.bells[namespace] = newBell(w.registry, p, s.resource, namespace)
+		p.watches[namespace] = newSharedWatch(w.registry, p, s.resource, namespace)
 	}
-	return p.bells[namespace].addEar(k), isFirst
+	return p.watches[namespace].subscribe(k), isFirst
 }
 
-// reachFor returns the namespace of the bell that a member should use.
+// reachFor returns the namespace of the shared watch that a member should use.
 func (p *pool) reachFor(namespace string) (reach string, found bool) {
 	mayTry := func(reach string) bool { return time.Since(p.refused[reach]) > refusalLife }
 	switch {
-	case p.bells[namespace] != nil:
+	case p.watches[namespace] != nil:
 		return namespace, true
-	case p.bells[""] != nil, len(p.crowds) > 1 && mayTry(""):
+	case p.watches[""] != nil, len(p.crowds) > 1 && mayTry(""):
 		return "", true
 	}
 	return namespace, p.crowds[namespace] > mostAlone && mayTry(namespace)

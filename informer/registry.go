@@ -133,7 +133,8 @@ func (r *Registry) hold(target Target, opts WatchOptions) *watcher {
 		if opts.Transform == nil {
 			r.shared[target] = w
 		}
-		if w.gate = r.gates[gateKey(target)]; w.gate == nil {
+		w.gate = r.gates[gateKey(target)]
+		if w.gate == nil {
 			w.gate = &gate{slots: make(chan struct{}, gateWidth)}
 			r.gates[gateKey(target)] = w.gate
 		}
@@ -151,12 +152,14 @@ func (r *Registry) hold(target Target, opts WatchOptions) *watcher {
 func (r *Registry) drop(w *watcher) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if w.holders--; w.holders > 0 {
+	w.holders--
+	if w.holders > 0 {
 		return
 	}
 	w.cancel()
 	delete(r.watchers, w)
-	if w.gate.watchers--; w.gate.watchers == 0 {
+	w.gate.watchers--
+	if w.gate.watchers == 0 {
 		delete(r.gates, gateKey(w.target))
 	}
 	if r.shared[w.target] == w {
@@ -222,7 +225,8 @@ func (r *Registry) awaitKind(w *watcher) (stop func()) {
 	return func() {
 		r.mu.Lock()
 		defer r.mu.Unlock()
-		if delete(r.unserved[gk], w); len(r.unserved[gk]) == 0 {
+		delete(r.unserved[gk], w)
+		if len(r.unserved[gk]) == 0 {
 			delete(r.unserved, gk)
 		}
 	}

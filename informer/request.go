@@ -92,7 +92,8 @@ type body struct {
 func (b *body) Read(p []byte) (int, error) {
 	timer := time.AfterFunc(b.silence, b.cancel)
 	n, err := b.stream.Read(p)
-	if b.stalled = !timer.Stop() || b.stalled; b.stalled {
+	b.stalled = !timer.Stop() || b.stalled
+	if b.stalled {
 		err = fmt.Errorf("%w in %v", errNoAnswer, b.silence)
 	}
 	return n, err

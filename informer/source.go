@@ -105,8 +105,8 @@ func (s *source) open(ctx context.Context, verb string, params map[string]string
 func (s *source) list(ctx context.Context, limited bool) (*snapshot, error) {
 	list := &snapshot{objects: map[key]*object{}, resource: s.resource.GroupResource(), clusterScoped: s.clusterScoped}
 	limit, token := strconv.Itoa(pageSize), ""
-	var lookout *lookout
-	defer func() { lookout.stop() }()
+	var early *earlyWatch
+	defer func() { early.stop() }()
 	for {
 		if limiter := s.watcher.registry.limiter; limited && limiter != nil {
 			if err := limiter.Wait(ctx); err != nil {
@@ -117,22 +117,22 @@ func (s *source) list(ctx context.Context, limited bool) (*snapshot, error) {
 		switch {
 		case token != "" && limit != "" && expired(err):
 			// The pages took longer than the server keeps history, and would again.
-			lookout.stop()
+			early.stop()
 			clear(list.objects)
-			limit, token, lookout = "", "", nil
+			limit, token, early = "", "", nil
 		case err != nil:
 			return nil, fmt.Errorf("list: %w", err)
 		case page.ResourceVersion == "":
 			return nil, fmt.Errorf("list: %w", errUnversioned)
 		case page.Continue == "":
 			list.version = page.ResourceVersion
-			if lookout != nil {
-				lookout.amend(list)
+			if early != nil {
+				early.amend(list)
 			}
 			return list, nil
 		default:
-			if isFirst := s.watcher.noteListed(len(list.objects)); isFirst && lookout == nil {
-				lookout = s.lookOut(ctx, page.ResourceVersion)
+			if isFirst := s.watcher.noteListed(len(list.objects)); isFirst && early == nil {
+				early = s.watchEarly(ctx, page.ResourceVersion)
 			}
 			token = page.Continue
 		}

@@ -50,7 +50,8 @@ func (t *tasks) runLocked(f func()) {
 func (t *tasks) done() {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if t.running--; t.running == 0 {
+	t.running--
+	if t.running == 0 {
 		close(t.idle)
 	}
 }

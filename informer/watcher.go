@@ -22,7 +22,7 @@ type watcher struct {
 	gate      *gate
 	// nudge cuts a back-off short.
 	nudge      chan struct{}
-	awaitsKind atomic.Bool
+	isOptional atomic.Bool
 	// holders is guarded by the registry's lock.
 	holders int
 
@@ -52,7 +52,7 @@ type change struct {
 
 func newWatcher(r *Registry, target Target, opts WatchOptions) *watcher {
 	return &watcher{
-		registry: r, target: target, transform: opts.Transform, pooled: opts.Pool,
+		registry: r, target: target, transform: opts.Transform, pooled: opts.ShareByName,
 		nudge:   make(chan struct{}, 1),
 		objects: map[key]*object{},
 		indexes: map[string]*index{},
@@ -165,7 +165,7 @@ func (w *watcher) update(o *object, gone bool) {
 		changes = append(changes, change{before: old, after: o, gone: gone})
 	}
 	w.commit(o.version, changes, func() {
-		if !w.health.LastSync.IsZero() { // else it comes from a lookout
+		if !w.health.LastSync.IsZero() { // else it comes from an early watch
 			w.health.LastSync = time.Now()
 		}
 	})

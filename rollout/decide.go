@@ -84,7 +84,7 @@ func (f fleet) judge(now time.Time) verdict {
 		case !isIn:
 			waiting = append(waiting, m)
 			continue
-		case m.Admitted != f.target || !m.Born: // one that was born to the target proves nothing of an upgrade
+		case m.Admitted != f.target || !m.IsFirst: // one that was born to the target proves nothing of an upgrade
 			admitted = append(admitted, m)
 		}
 		v.Admitted++

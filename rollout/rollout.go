@@ -139,14 +139,14 @@ func (r *Rollout) SelectGraph(ctx context.Context, parent *unstructured.Unstruct
 		return target, nil
 	}
 	m := *r.see(parent)
-	isNew := m.Born && m.Admitted == ""
+	isNew := m.IsFirst && m.Admitted == ""
 	isOpen := len(r.totals) == 0 || isNew && r.progress.State == Done
 	if isNew && r.isListed {
 		m.Admitted = r.usual
 	}
 	r.mu.Unlock()
 
-	if isOpen || m.invited || r.isTarget(m.Admitted, target) || !m.Born && m.Admitted != "" && r.isTarget(m.Previous, target) {
+	if isOpen || m.invited || r.isTarget(m.Admitted, target) || !m.IsFirst && m.Admitted != "" && r.isTarget(m.Previous, target) {
 		return target, nil
 	}
 	if own := r.graphOf(m.Admitted); own != nil {

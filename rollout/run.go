@@ -74,7 +74,8 @@ func (r *run) step(ctx context.Context) (due time.Time, err error) {
 		r.given, r.schedule = target, totals
 		defer r.engine.SetGraph(target) // which wakes every parent, so they are listed first
 	}
-	if r.staged = revisionOf(target) != ""; !r.staged {
+	r.staged = revisionOf(target) != ""
+	if !r.staged {
 		r.report(Progress{})
 		return time.Time{}, nil
 	}
@@ -137,7 +138,7 @@ func (r *run) judge(target *graph.Graph, admit bool) verdict {
 	defer r.endListing()
 	f := fleet{target.Revision(), r.totals, r.soak, slices.Collect(maps.Values(r.members))}
 	// A parent that has had no pass is on no revision yet. SelectGraph gives it one.
-	f.members = slices.DeleteFunc(f.members, func(m *member) bool { return m.Born && m.Admitted == "" && !m.hasPassed })
+	f.members = slices.DeleteFunc(f.members, func(m *member) bool { return m.IsFirst && m.Admitted == "" && !m.hasPassed })
 	v := f.judge(time.Now())
 	if wave := v.wave; admit && len(wave) > 0 {
 		for _, m := range f.members {
@@ -177,7 +178,8 @@ func (r *run) doubt(ctx context.Context, name types.NamespacedName) error {
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.doubted = time.Now(); !exists {
+	r.doubted = time.Now()
+	if !exists {
 		delete(r.members, name)
 		r.doubted = time.Time{} // the next may have gone too
 	}

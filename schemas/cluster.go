@@ -109,10 +109,7 @@ func (c *clusterSource) refresh(ctx context.Context, gv schema.GroupVersion) *se
 }
 
 func (c *clusterSource) load(ctx context.Context, gv schema.GroupVersion, old servedGroup) (servedGroup, error) {
-	root := path.Join("apis", gv.Group, gv.Version)
-	if gv.Group == "" {
-		root = path.Join("api", gv.Version)
-	}
+	root := strings.TrimPrefix(kube.Path(gv), "/")
 	var resources metav1.APIResourceList
 	if err := c.get(ctx, root, "", &resources); err != nil || len(resources.APIResources) == 0 {
 		return servedGroup{}, err

@@ -40,7 +40,8 @@ type additionalProperties struct {
 }
 
 func (a *additionalProperties) UnmarshalJSON(data []byte) error {
-	if a.forbidden = bytes.Equal(data, []byte("false")); a.forbidden || bytes.Equal(data, []byte("true")) {
+	a.forbidden = bytes.Equal(data, []byte("false"))
+	if a.forbidden || bytes.Equal(data, []byte("true")) {
 		return nil
 	}
 	return json.Unmarshal(data, &a.schema)

@@ -53,7 +53,8 @@ type kind struct {
 func (c *checker) lookUp(ctx context.Context, gvk schema.GroupVersionKind) (k kind) {
 	ctx, cancel := context.WithTimeout(ctx, c.timeout)
 	defer cancel()
-	if k.mapping, k.err = c.registry.Lookup(ctx, gvk); k.err != nil {
+	k.mapping, k.err = c.registry.Lookup(ctx, gvk)
+	if k.err != nil {
 		return k
 	}
 	for start := time.Now(); ; time.Sleep(schemaLag / 20) {

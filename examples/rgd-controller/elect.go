@@ -72,7 +72,8 @@ func (e election) lead(ctx context.Context, config *rest.Config, shard string, w
 		working, stop := context.WithCancel(term)
 		defer stop()
 		defer context.AfterFunc(ctx, stop)()
-		if err = work(working); term.Err() != nil {
+		err = work(working)
+		if term.Err() != nil {
 			err = errors.Join(err, fmt.Errorf("lost the Lease %s", lock.Describe()))
 		}
 		return err

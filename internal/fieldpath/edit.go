@@ -56,7 +56,8 @@ func (p Path) rewrite(value, twin any, replace func(twin any) (_ any, keep bool)
 	case map[string]any:
 		twins, _ := twin.(map[string]any)
 		for _, name := range p[0].names(value) {
-			if value[name], keep = p[1:].rewrite(value[name], twins[name], replace); !keep {
+			value[name], keep = p[1:].rewrite(value[name], twins[name], replace)
+			if !keep {
 				delete(value, name)
 			}
 		}
@@ -64,7 +65,8 @@ func (p Path) rewrite(value, twin any, replace func(twin any) (_ any, keep bool)
 		twins, _ := twin.([]any)
 		kept := value[:0]
 		for i, item := range value {
-			if keep = true; p[0].MatchesItem(i, item) {
+			keep = true
+			if p[0].MatchesItem(i, item) {
 				item, keep = p[1:].rewrite(item, p[0].twinOf(i, item, twins), replace)
 			}
 			if keep {

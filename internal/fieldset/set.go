@@ -97,7 +97,8 @@ func (s Set) Give(place []Step, to Manager, apiVersion string) Set {
 		s = append(s, Share{Manager: to, APIVersion: apiVersion, Beneath: &fieldpath.Set{}})
 	}
 	for i, share := range s {
-		if s[i].Beneath = share.Beneath.RecursiveDifference(given); share.Manager == to {
+		s[i].Beneath = share.Beneath.RecursiveDifference(given)
+		if share.Manager == to {
 			s[i].Beneath = s[i].Beneath.Union(given)
 		}
 	}

@@ -38,7 +38,7 @@ type Revisions struct {
 	Ran      string `json:"ran,omitempty"`
 	Previous string `json:"previous,omitempty"`
 	WasReady bool   `json:"wasReady,omitempty"`
-	Born     bool   `json:"born,omitempty"`
+	IsFirst  bool   `json:"born,omitempty"`
 }
 
 // An Entry is what one node has to remember.

@@ -36,9 +36,9 @@ type Hooks struct {
 	// Tenant is the client for all but the parent, if that is not the applier's own.
 	Tenant *kube.Client
 
-	// Set and Sieve are filled in by the pass.
-	Set   Set
-	Sieve Sieve
+	// Set and ChangeFilter are filled in by the pass.
+	Set          Set
+	ChangeFilter ChangeFilter
 }
 
 // Role is what a node does in place of making children.
@@ -61,20 +61,20 @@ type Set interface {
 	// MetOtherWrite reports whether the parent has turned out to be changed by someone else.
 	MetOtherWrite() bool
 	// Memo lasts as long as the process. It is the node's alone.
-	Memo(node string) *Memo
+	Memo(node string) *NodeMemo
 
 	// Members returns the children that a node has. With confirm, they are as the server has them now.
 	Members(ctx context.Context, node string, confirm bool) ([]Member, error)
 	// Live returns an object that a node is about to render, or nil. It will be written only over that very version.
 	Live(ctx context.Context, kind schema.GroupVersionKind, namespace, name string) (*unstructured.Unstructured, error)
 	// Direct says how the next Apply of a node is to go.
-	Direct(node string, how Manner)
+	Direct(node string, how WriteMode)
 	// IsClosing reports whether the parent's namespace is seen to refuse new objects of a kind, since it is being deleted.
 	IsClosing(ctx context.Context, kind schema.GroupVersionKind) bool
 }
 
-// A Memo is what is not worth a write, or too secret for one.
-type Memo struct {
+// A NodeMemo is what is not worth a write, or too secret for one.
+type NodeMemo struct {
 	// Content digests what the node last rendered, secrets too.
 	Content string
 	// Due is when an external node is to be called again.
@@ -89,8 +89,8 @@ type Member struct {
 	SecretPaths []string
 }
 
-// A Manner is how a node's objects are written.
-type Manner struct {
+// A WriteMode is how a node's objects are written.
+type WriteMode struct {
 	// Run is a key. An object is never updated for the same one, and is replaced for another.
 	Run string
 	// Ended says, for each object, that its run is over. Only its marks may change, and it is not made again.
@@ -105,8 +105,8 @@ type Rolling struct {
 	MaxUnavailable int
 	// IsReady is called in the goroutine of Apply.
 	IsReady func(*unstructured.Unstructured) (bool, error)
-	// Foresee takes each object to become ready in time, as a plan does.
-	Foresee bool
+	// AssumeReady takes each object to become ready in time, as a plan does.
+	AssumeReady bool
 
 	// Waiting is set to the number of wanted objects whose change was put off.
 	Waiting int

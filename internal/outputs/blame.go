@@ -11,6 +11,7 @@ import (
 
 	"github.com/bulkhead/bulkhead/internal/fault"
 	"github.com/bulkhead/bulkhead/internal/gate"
+	"github.com/bulkhead/bulkhead/internal/object"
 	"github.com/bulkhead/bulkhead/internal/retry"
 )
 
@@ -29,7 +30,7 @@ type refusal struct {
 // changed returns the indexes of the outputs that a section's patch would set.
 func (s *saver) changed(sec section) (indexes []int) {
 	for i, output := range s.Outputs {
-		if output.Known && output.Path[0] == string(sec) && text(output.Value) != text(valueAt(s.Parent.Object, output.Path)) {
+		if output.Known && output.Path[0] == string(sec) && object.Text(output.Value) != object.Text(valueAt(s.Parent.Object, output.Path)) {
 			indexes = append(indexes, i)
 		}
 	}
@@ -42,7 +43,7 @@ func (s *saver) named(sec section, err error) []int {
 
 func (s *saver) largest(sec section) []int {
 	changed := s.changed(sec)
-	slices.SortStableFunc(changed, func(a, b int) int { return len(text(s.Outputs[b].Value)) - len(text(s.Outputs[a].Value)) })
+	slices.SortStableFunc(changed, func(a, b int) int { return len(object.Text(s.Outputs[b].Value)) - len(object.Text(s.Outputs[a].Value)) })
 	return changed[:min(1, len(changed))]
 }
 
@@ -69,7 +70,7 @@ func (s *saver) blame(indexes []int, err error) bool {
 	now := time.Now()
 	for _, i := range indexes {
 		path := strings.Join(s.Outputs[i].Path, ".")
-		r := &refusal{value: text(s.Outputs[i].Value), err: fmt.Errorf("output %s: %w", path, err), since: now}
+		r := &refusal{value: object.Text(s.Outputs[i].Value), err: fmt.Errorf("output %s: %w", path, err), since: now}
 		if last := s.refusals[path]; last != nil {
 			r.since, r.Backoff = last.since, last.Backoff
 		}
@@ -93,7 +94,7 @@ func (s *saver) blame(indexes []int, err error) bool {
 // names reports whether a server's message is about an output.
 func names(message string, output Output) bool {
 	if output.Path[0] == string(metadataSection) {
-		return fault.Mentions(message, text(output.Path[len(output.Path)-1]), text(output.Value))
+		return fault.Mentions(message, object.Text(output.Path[len(output.Path)-1]), object.Text(output.Value))
 	}
 	for length := len(output.Path); length > 1; length-- {
 		path := strings.Join(output.Path[:length], ".")
@@ -120,7 +121,7 @@ func (s *saver) recallRefusals() (end func()) {
 		path := strings.Join(output.Path, ".")
 		switch r := s.refusals[path]; {
 		case r == nil:
-		case !output.Known, r.value != text(output.Value), r.value == text(valueAt(s.Parent.Object, output.Path)):
+		case !output.Known, r.value != object.Text(output.Value), r.value == object.Text(valueAt(s.Parent.Object, output.Path)):
 			delete(s.refusals, path)
 		case fault.IsMistake(r.err) && time.Now().Before(r.Until), !fault.IsMistake(r.err) && !mayRetry():
 			s.refuse(i, r)

@@ -1,7 +1,6 @@
 package outputs
 
 import (
-	"encoding/json"
 	"fmt"
 	"reflect"
 	"slices"
@@ -48,10 +47,10 @@ func (s *saver) patch(sec section) map[string]any {
 		desired = s.edited(desired)
 	}
 	zeroIsAbsent := s.Typed && sec == statusSection
-	if text(trim(desired, zeroIsAbsent)) == text(trim(current, zeroIsAbsent)) {
+	if object.Text(trim(desired, zeroIsAbsent)) == object.Text(trim(current, zeroIsAbsent)) {
 		return nil
 	}
-	return mergePatch(current, desired)
+	return object.MergePatch(current, desired)
 }
 
 // edited returns the status as EditStatus leaves it, or as it is if that fails.
@@ -101,11 +100,13 @@ func set(fields map[string]any, path []string, value any) {
 		if inner == nil {
 			inner = map[string]any{}
 		}
-		if set(inner, path[1:], value); len(inner) > 0 {
+		set(inner, path[1:], value)
+		if len(inner) > 0 {
 			value = inner
 		}
 	}
-	if fields[path[0]] = value; value == nil {
+	fields[path[0]] = value
+	if value == nil {
 		delete(fields, path[0])
 	}
 }
@@ -122,7 +123,8 @@ func trim(value any, zeros bool) any {
 	case map[string]any:
 		out := map[string]any{}
 		for key, item := range value {
-			if item = trim(item, zeros); item != nil {
+			item = trim(item, zeros)
+			if item != nil {
 				out[key] = item
 			}
 		}
@@ -144,34 +146,4 @@ func trim(value any, zeros bool) any {
 		return nil
 	}
 	return value
-}
-
-func mergePatch(current, desired map[string]any) map[string]any {
-	patch := map[string]any{}
-	for key, value := range current {
-		if value != nil && desired[key] == nil {
-			patch[key] = nil
-		}
-	}
-	for key, value := range desired {
-		before, wasMap := current[key].(map[string]any)
-		after, isMap := value.(map[string]any)
-		switch {
-		case value == nil || text(value) == text(current[key]):
-		case wasMap && isMap:
-			patch[key] = mergePatch(before, after)
-		default:
-			patch[key] = value
-		}
-	}
-	return patch
-}
-
-// text spells a value so that equal ones match, whatever Go types hold them.
-func text(value any) string {
-	data, err := json.Marshal(value)
-	if err != nil {
-		return err.Error() // sending it reports the same
-	}
-	return string(data)
 }

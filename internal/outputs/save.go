@@ -66,8 +66,8 @@ type Saved struct {
 	Err           error
 }
 
-// Memory keeps one parent from being sent the same thing in vain. The zero value is ready.
-type Memory struct {
+// A Writer saves the outputs of one parent, and keeps it from being sent the same thing in vain. The zero value is ready.
+type Writer struct {
 	refusals map[string]*refusal // by output path
 	// futile has, by section, a patch that is known to change nothing.
 	futile map[section]string
@@ -77,17 +77,17 @@ type Memory struct {
 }
 
 // Save writes labels and annotations, and then the status.
-func (m *Memory) Save(ctx context.Context, r Request) Saved {
-	s := &saver{Memory: m, Request: r}
+func (w *Writer) Save(ctx context.Context, r Request) Saved {
+	s := &saver{Writer: w, Request: r}
 	s.Outputs = slices.Clone(r.Outputs)
 	endRetries := s.recallRefusals()
 	err := errors.Join(s.save(ctx, metadataSection), s.save(ctx, statusSection), s.editErr)
 	endRetries()
-	if s.wroteAny && m.inputs == r.Inputs {
-		m.echoes = m.echoes.After(time.Now())
+	if s.wroteAny && w.inputs == r.Inputs {
+		w.echoes = w.echoes.After(time.Now())
 	}
 	if s.wroteAny {
-		m.inputs = r.Inputs
+		w.inputs = r.Inputs
 	}
 	if s.editErr != nil {
 		s.wake = s.wake.And(retry.Failure(nil))
@@ -96,7 +96,7 @@ func (m *Memory) Save(ctx context.Context, r Request) Saved {
 }
 
 type saver struct {
-	*Memory
+	*Writer
 	Request
 	wake                            retry.Wake
 	putOff, wroteAny, metOtherWrite bool
@@ -114,7 +114,7 @@ func (s *saver) ticket(verb string) gate.Ticket {
 // pending returns the patch that a section needs, unless it is known to change nothing.
 func (s *saver) pending(sec section) map[string]any {
 	patch := s.patch(sec)
-	if patch != nil && s.futile[sec] == text(patch) {
+	if patch != nil && s.futile[sec] == object.Text(patch) {
 		return nil
 	}
 	return patch
@@ -236,7 +236,7 @@ func (s *saver) wrote(sec section, saved *unstructured.Unstructured) {
 		if s.futile == nil {
 			s.futile = map[section]string{}
 		}
-		s.futile[sec] = text(rest)
+		s.futile[sec] = object.Text(rest)
 	} else if sec == metadataSection {
 		// Templates can read these, and a caller that only watches the generation would not come back.
 		s.wake = s.wake.And(retry.At(time.Now().Add(retry.Transient.First)))

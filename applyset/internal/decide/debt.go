@@ -72,7 +72,7 @@ func newSettlement(debt Debt, release bool) Task {
 }
 
 func (t *Task) dispose(set *Set, now time.Time) Step {
-	if t.isResting(set, now) {
+	if t.isCoolingDown(set, now) {
 		return Step{Op: Done}
 	}
 	return Step{Op: Dispose}
@@ -80,7 +80,7 @@ func (t *Task) dispose(set *Set, now time.Time) Step {
 
 func (t *Task) observeDisposal(set *Set, err error, now time.Time) {
 	if err != nil {
-		t.failUntilRested(set, &Failure{t.Ref, Unavailable, UntilRested, err}, retry.UserCode, now)
+		t.failWithCooldown(set, &Failure{t.Ref, Unavailable, UntilCooledDown, err}, retry.UserCode, now)
 		return
 	}
 	t.stage, t.Gone, t.Memo = done, true, Memo{}

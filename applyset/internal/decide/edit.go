@@ -43,14 +43,14 @@ func (t *Task) editStep(set *Set, body map[string]any, live *unstructured.Unstru
 	if t.write.edit.stored || t.write.edit.malformed {
 		return Step{}, false
 	}
-	f := t.survey(set, live)
+	f := t.replayWithIgnored(set, live)
 	obstacles := t.clearable(f, func(l leftover) bool { return l.inTheWay })
 	if guesses := t.write.edit.guesses; len(guesses) > 0 {
 		obstacles = append(obstacles, guesses[0]...)
 	}
 	if len(obstacles)+len(t.Want.ignored) > 0 {
-		live = seized(set, live, obstacles)
-		f = t.foresee(set, body, live)
+		live = withObstaclesAsOurs(set, live, obstacles)
+		f = t.replay(set, body, live)
 	}
 	switch {
 	case f.object == nil, len(obstacles)+len(f.emptied) == 0:
@@ -59,15 +59,15 @@ func (t *Task) editStep(set *Set, body map[string]any, live *unstructured.Unstru
 		return Step{Op: Describe}, true
 	}
 	t.explainEdit(set, live, obstacles, f.emptied)
-	return Step{Op: Edit, Body: mergePatch(t.Live.Object, f.object), Manager: editor(set).Name, Joins: !t.Ours}, true
+	return Step{Op: Edit, Body: object.MergePatch(t.Live.Object, f.object), Manager: editor(set).Name, Joins: !t.Ours}, true
 }
 
-// survey takes the ignored paths as wanted, so that what follows from them stays too.
-func (t *Task) survey(set *Set, live *unstructured.Unstructured) forecast {
+// replayWithIgnored takes the ignored paths as wanted, so that what follows from them stays too.
+func (t *Task) replayWithIgnored(set *Set, live *unstructured.Unstructured) forecast {
 	if len(t.Want.ignored) == 0 {
-		return t.foresee(set, t.Want.body, live)
+		return t.replay(set, t.Want.body, live)
 	}
-	return t.foresee(set, t.Want.carrying(set, slices.Repeat([]bool{true}, len(t.Want.ignored)), live), live)
+	return t.replay(set, t.Want.carrying(set, slices.Repeat([]bool{true}, len(t.Want.ignored)), live), live)
 }
 
 // clearable returns the chosen leftovers, but for those that hold something ignored.
@@ -81,8 +81,8 @@ func (t *Task) clearable(f forecast, chosen func(leftover) bool) []leftover {
 	})
 }
 
-// seized returns live with the obstacles as ours alone, so that a replayed apply removes them.
-func seized(set *Set, live *unstructured.Unstructured, obstacles []leftover) *unstructured.Unstructured {
+// withObstaclesAsOurs returns live with the obstacles as ours alone, so that a replayed apply removes them.
+func withObstaclesAsOurs(set *Set, live *unstructured.Unstructured, obstacles []leftover) *unstructured.Unstructured {
 	live = live.DeepCopy()
 	owners, _ := fieldset.Read(live.Object) // the forecast has read them
 	for _, obstacle := range obstacles {
@@ -109,27 +109,6 @@ func (t *Task) explainEdit(set *Set, live *unstructured.Unstructured, obstacles 
 
 func isWithin(path, outer string) bool {
 	return path == outer || strings.HasPrefix(path, outer+".") || strings.HasPrefix(path, outer+"[")
-}
-
-func mergePatch(from, to map[string]any) map[string]any {
-	patch := map[string]any{}
-	for name := range from {
-		if _, stays := to[name]; !stays {
-			patch[name] = nil
-		}
-	}
-	for name, value := range to {
-		before, wasMap := from[name].(map[string]any)
-		after, isMap := value.(map[string]any)
-		switch {
-		case reflect.DeepEqual(from[name], value):
-		case wasMap && isMap:
-			patch[name] = mergePatch(before, after)
-		default:
-			patch[name] = value
-		}
-	}
-	return patch
 }
 
 // reconsider looks for another way to make an update that the server has refused.
@@ -164,7 +143,7 @@ func isMalformed(err error) bool {
 // guess returns the leftovers that a refusal names, and then each that may have
 // taken the place of a field of ours. A wrong guess is refused too, and so clears nothing.
 func (t *Task) guess(set *Set, causes []metav1.StatusCause) (guesses [][]leftover) {
-	f := t.survey(set, t.takenOver(set))
+	f := t.replayWithIgnored(set, t.takenOver(set))
 	blamed := func(blames func(metav1.StatusCause, leftover) bool) []leftover {
 		return t.clearable(f, func(l leftover) bool {
 			return !l.inTheWay && slices.ContainsFunc(causes, func(c metav1.StatusCause) bool { return blames(c, l) })

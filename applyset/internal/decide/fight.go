@@ -39,7 +39,7 @@ func (t *Task) isSlowed(set *Set, now time.Time) bool {
 	}
 	t.stage, t.Verdict.Action, t.Verdict.Note = done, Held, f.report
 	if t.Live == nil {
-		t.fail(&Failure{t.Ref, Pending, UntilRested, errors.New(f.report)})
+		t.fail(&Failure{t.Ref, Pending, UntilCooledDown, errors.New(f.report)})
 	}
 	t.Verdict.Wake = retry.At(f.Next())
 	t.reportFight(now)

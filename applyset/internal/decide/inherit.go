@@ -56,7 +56,7 @@ func (p Predecessor) labelled(live *unstructured.Unstructured, key string) bool 
 // request seals it and moves its fields, so that no crash can part the two. The content stays as it is.
 func NewInheritance(set *Set, p Predecessor, live *unstructured.Unstructured, tag stored.Tag) Task {
 	ref := object.RefOf(live)
-	if sealed := set.StandingOf(live).Tag; sealed.Seal != "" {
+	if sealed := set.MembershipOf(live).Tag; sealed.Seal != "" {
 		tag = sealed // it may say to keep it
 	}
 	return newMark(Member{Ref: ref, Object: live}, set.Manager, map[string]any{

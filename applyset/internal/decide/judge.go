@@ -37,7 +37,7 @@ func (t *Task) judge(set *Set, now time.Time) Step {
 			t.Verdict.Cause = Missing
 		}
 	case !t.Ours && !t.mayAdopt(set):
-		t.failUntilRested(set, &Failure{t.Ref, NotOwned, UntilRested, whoseItIs(set, t.Live)}, retry.Foreign, now)
+		t.failWithCooldown(set, &Failure{t.Ref, NotOwned, UntilCooledDown, whoseItIs(set, t.Live)}, retry.Foreign, now)
 	case object.Terminating(t.Live):
 		t.awaitDeletion(set)
 	case !t.Ours:
@@ -53,7 +53,7 @@ func (t *Task) judge(set *Set, now time.Time) Step {
 		t.settle(set)
 		t.reportFight(now)
 	}
-	if t.stage == done || t.isResting(set, now) {
+	if t.stage == done || t.isCoolingDown(set, now) {
 		return Step{Op: Done}
 	}
 	if t.Thorough && !t.described && t.Live != nil {
@@ -68,7 +68,7 @@ func (t *Task) judge(set *Set, now time.Time) Step {
 
 func (t *Task) isOurs(set *Set) bool {
 	label := object.Label(t.Live, marks.PartOf)
-	return t.Memo.uid != "" && t.Memo.uid == t.Live.GetUID() && (label == "" || label == set.ID) || set.StandingOf(t.Live).Ours
+	return t.Memo.uid != "" && t.Memo.uid == t.Live.GetUID() && (label == "" || label == set.ID) || set.MembershipOf(t.Live).Ours
 }
 
 func (t *Task) mayAdopt(set *Set) bool {
@@ -161,7 +161,7 @@ func (t *Task) isSettled(set *Set) bool {
 	if m.wanted != t.Want.digest || m.uid != t.Live.GetUID() {
 		return false
 	}
-	return m.version == t.Live.GetResourceVersion() || m.fields == t.fields(set) && (m.resorted || !t.isReordered(set))
+	return m.version == t.Live.GetResourceVersion() || m.fields == t.fields(set) && (m.serverSorts || !t.isReordered(set))
 }
 
 func (t *Task) isReordered(set *Set) bool {
@@ -177,7 +177,7 @@ func (t *Task) settle(set *Set) {
 	if m.uid != live.GetUID() || m.version != live.GetResourceVersion() {
 		m.fields = t.fields(set)
 	}
-	m.wanted, m.uid, m.version, m.rest = t.Want.digest, live.GetUID(), live.GetResourceVersion(), nil
+	m.wanted, m.uid, m.version, m.cooldown = t.Want.digest, live.GetUID(), live.GetResourceVersion(), nil
 	t.stage, t.Ours = done, true
 }
 
@@ -200,9 +200,9 @@ func HasLabels(set *Set, live *unstructured.Unstructured) bool {
 	return true
 }
 
-// isResting repeats the last failure of the same attempt while it is too early for another.
-func (t *Task) isResting(set *Set, now time.Time) bool {
-	r := t.Memo.rest
+// isCoolingDown repeats the last failure of the same attempt while it is too early for another.
+func (t *Task) isCoolingDown(set *Set, now time.Time) bool {
+	r := t.Memo.cooldown
 	if r == nil || !now.Before(r.Until) || r.attempt != t.Attempt(set) {
 		return false
 	}
@@ -211,12 +211,12 @@ func (t *Task) isResting(set *Set, now time.Time) bool {
 	return true
 }
 
-func (t *Task) failUntilRested(set *Set, f *Failure, policy retry.Policy, now time.Time) {
+func (t *Task) failWithCooldown(set *Set, f *Failure, policy retry.Policy, now time.Time) {
 	t.fail(f)
-	r := rest{attempt: t.Attempt(set), failure: t.Verdict.Failure}
-	if last := t.Memo.rest; last != nil && last.attempt == r.attempt {
+	r := cooldown{attempt: t.Attempt(set), failure: t.Verdict.Failure}
+	if last := t.Memo.cooldown; last != nil && last.attempt == r.attempt {
 		r.Backoff = last.Backoff
 	}
 	r.Backoff = r.After(policy, t.Ref.String(), 0, now)
-	t.Memo.rest, t.Verdict.Wake = &r, retry.At(r.Until)
+	t.Memo.cooldown, t.Verdict.Wake = &r, retry.At(r.Until)
 }

@@ -55,8 +55,8 @@ type forecast struct {
 	emptied map[string]any
 }
 
-// foresee replays an apply. What cannot be replayed has no obstacles: the server will say what is wrong.
-func (t *Task) foresee(set *Set, body map[string]any, live *unstructured.Unstructured) forecast {
+// replay predicts an apply. What cannot be replayed has no obstacles: the server will say what is wrong.
+func (t *Task) replay(set *Set, body map[string]any, live *unstructured.Unstructured) forecast {
 	request, err := ssa.NewRequest(body, live.Object, t.applier(set), live.GroupVersionKind(), t.Kind)
 	if err != nil {
 		return forecast{}

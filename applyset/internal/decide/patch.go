@@ -102,7 +102,7 @@ func (t *Task) changePatch(set *Set, changes diff.Result, now time.Time) Step {
 	case t.Memo.wanted == t.Want.digest:
 		t.Verdict.Cause = Drifted
 	}
-	if t.isResting(set, now) || t.isSlowed(set, now) {
+	if t.isCoolingDown(set, now) || t.isSlowed(set, now) {
 		return Step{Op: Done}
 	}
 	t.stage = sharing
@@ -112,8 +112,8 @@ func (t *Task) changePatch(set *Set, changes diff.Result, now time.Time) Step {
 func (t *Task) share(set *Set) Step {
 	manager := t.applier(set).Name
 	// An apply that empties a map makes it null, which a custom kind refuses.
-	if f := t.foresee(set, t.Want.body, t.Live); len(f.emptied) > 0 && !t.write.edit.stored {
-		patch := removalsIn(mergePatch(t.Live.Object, f.object))
+	if f := t.replay(set, t.Want.body, t.Live); len(f.emptied) > 0 && !t.write.edit.stored {
+		patch := removalsIn(object.MergePatch(t.Live.Object, f.object))
 		delete(patch, "metadata")
 		return Step{Op: Patch, Body: patch, Manager: manager, Irrevocable: true}
 	}
@@ -129,8 +129,8 @@ func removalsIn(patch map[string]any) map[string]any {
 		inner, _ := value.(map[string]any)
 		if items, isList := value.([]any); value == nil || isList && len(items) == 0 {
 			removals[name] = value
-		} else if inner = removalsIn(inner); len(inner) > 0 {
-			removals[name] = inner
+		} else if deeper := removalsIn(inner); len(deeper) > 0 {
+			removals[name] = deeper
 		}
 	}
 	return removals
@@ -138,11 +138,11 @@ func removalsIn(patch map[string]any) map[string]any {
 
 func (t *Task) observePatch(set *Set, step Step, answer Answer, now time.Time) {
 	if answer.Predicted && step.Op == Share && answer.Err == nil {
-		answer.Err = foreseeConflict(t.Verdict.Diff)
+		answer.Err = predictConflict(t.Verdict.Diff)
 	}
 	switch {
 	case fault.IsFieldConflict(answer.Err), errors.Is(answer.Err, errConflict):
-		t.failUntilRested(set, &Failure{t.Ref, NotOwned, UntilRested, answer.Err}, retry.Foreign, now)
+		t.failWithCooldown(set, &Failure{t.Ref, NotOwned, UntilCooledDown, answer.Err}, retry.Foreign, now)
 	case answer.Err != nil:
 		t.refusedWrite(set, answer.Err, now)
 	case step.Op == Get:
@@ -158,7 +158,7 @@ func (t *Task) observePatch(set *Set, step Step, answer Answer, now time.Time) {
 
 var errConflict = errors.New("a patch takes no field from another manager")
 
-func foreseeConflict(changes diff.Result) error {
+func predictConflict(changes diff.Result) error {
 	i := slices.IndexFunc(changes.Changes, func(c diff.Change) bool { return c.Op == diff.Replace && len(c.Managers) > 0 })
 	if i < 0 {
 		return nil

@@ -14,7 +14,7 @@ import (
 
 func (t *Task) mayRecreate(set *Set) bool {
 	policy := t.Want.policy
-	return policy.Recreate && !policy.Keep && !t.Ref.IsContainer() && set.StandingOf(t.Live).Member
+	return policy.Recreate && !policy.Keep && !t.Ref.IsContainer() && set.MembershipOf(t.Live).Member
 }
 
 func changesContent(changes diff.Result) bool {

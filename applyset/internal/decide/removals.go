@@ -45,7 +45,7 @@ func (m Member) After(set *Set, t Task) Member {
 		m.Verdict.Action = Unchanged
 	}
 	if t.Live != m.Object && m.Debt == nil {
-		m.Object, m.Tag = t.Live, set.StandingOf(t.Live).Tag
+		m.Object, m.Tag = t.Live, set.MembershipOf(t.Live).Tag
 	}
 	return m
 }

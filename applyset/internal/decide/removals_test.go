@@ -125,5 +125,5 @@ func newMember(name string, tag stored.Tag) decide.Member {
 	live.SetName(ref.Name)
 	live.SetLabels(map[string]string{marks.PartOf: set.ID})
 	live.SetAnnotations(map[string]string{marks.Member: set.Sealed(tag, ref)})
-	return decide.Member{Ref: ref, Object: live, Tag: set.StandingOf(live).Tag}
+	return decide.Member{Ref: ref, Object: live, Tag: set.MembershipOf(live).Tag}
 }

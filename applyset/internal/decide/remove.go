@@ -16,8 +16,8 @@ import (
 // How often a container's contents may fail to show before it is released. A
 // Namespace has many kinds, so it is given the time for one's fault to pass.
 const (
-	blindLooksAtDefinition = 3
-	blindLooksAtNamespace  = 8
+	mostInspectionsOfDefinition = 3
+	mostInspectionsOfNamespace  = 8
 )
 
 func newRemoval(m Member, release bool) Task {
@@ -73,7 +73,7 @@ func releasePatch(set *Set, live *unstructured.Unstructured) map[string]any {
 // inspected lets a container be deleted only if nothing of anyone else's is seen to go with it.
 func (t *Task) inspected(set *Set, answer Answer) {
 	for _, content := range answer.Contents {
-		if set.StandingOf(content).Member { // which the caches have not shown
+		if set.MembershipOf(content).Member { // which the caches have not shown
 			t.hold(Hold{Why: Contains, By: object.RefOf(content)})
 			t.Verdict.Wake = retry.Failure(nil)
 			return
@@ -86,15 +86,15 @@ func (t *Task) inspected(set *Set, answer Answer) {
 			return
 		}
 	}
-	t.Memo.blind++
+	t.Memo.failedInspections++
 	switch {
 	case answer.Err == nil:
-		t.stage, t.Memo.blind = deleting, 0
+		t.stage, t.Memo.failedInspections = deleting, 0
 		if t.Ref.IsNamespace() {
 			t.Verdict.Note = takesAlong
 		}
-	case t.Memo.blind >= blindLooksAtNamespace,
-		t.Ref.IsDefinition() && (t.Memo.blind >= blindLooksAtDefinition || fault.IsRefusal(answer.Err) && !fault.IsThrottle(answer.Err)):
+	case t.Memo.failedInspections >= mostInspectionsOfNamespace,
+		t.Ref.IsDefinition() && (t.Memo.failedInspections >= mostInspectionsOfDefinition || fault.IsRefusal(answer.Err) && !fault.IsThrottle(answer.Err)):
 		t.releaseInstead(fmt.Sprintf("what it holds cannot be listed: %v", answer.Err))
 	default:
 		t.fail(Classify(t.Ref, fmt.Errorf("listing what it holds: %w", answer.Err)))
@@ -116,7 +116,7 @@ func (t *Task) observeRemoval(set *Set, step Step, answer Answer) {
 	switch step.Op {
 	case Get: // It has changed, so all must be decided again.
 		t.Verdict = Verdict{}
-		t.Gone = answer.Object == nil || !set.StandingOf(answer.Object).Member
+		t.Gone = answer.Object == nil || !set.MembershipOf(answer.Object).Member
 	case Release:
 		t.Gone = true
 	case Delete:

@@ -13,7 +13,7 @@ func (t *Task) isOtherRun(set *Set) bool {
 	if t.Want.run == "" {
 		return false
 	}
-	tag := set.StandingOf(t.Live).Tag
+	tag := set.MembershipOf(t.Live).Tag
 	if tag.Run == "" {
 		return tag.Fingerprint != "" && tag.Fingerprint != t.Want.fingerprint
 	}

@@ -43,23 +43,23 @@ type Memo struct {
 	// The object was as wanted while it had this uid and these fields of ours.
 	wanted, fields, version string
 	uid                     types.UID
-	// resorted says that the server puts our list items in an order of its own.
-	resorted bool
-	// blind counts the inspections in a row that could not see all.
-	blind uint8
+	// serverSorts says that the server puts our list items in an order of its own.
+	serverSorts bool
+	// failedInspections counts the inspections in a row that could not see all.
+	failedInspections uint8
 
-	rest  *rest
-	fight *fight
+	cooldown *cooldown
+	fight    *fight
 }
 
 // Unhindered returns m without the failures and fights that would put a write off.
 func (m Memo) Unhindered() Memo {
-	m.rest, m.fight = nil, nil
+	m.cooldown, m.fight = nil, nil
 	return m
 }
 
-// A rest is a failure that is the object's own, and is not repeated too soon.
-type rest struct {
+// A cooldown is a failure that is the object's own, and is not repeated too soon.
+type cooldown struct {
 	attempt string
 	failure *Failure
 	retry.Backoff
@@ -305,7 +305,7 @@ func (t *Task) Attempt(set *Set) string {
 
 // Mistake returns the failure that a task would only repeat, unless a schema has changed.
 func (t *Task) Mistake(set *Set) *Failure {
-	if r := t.Memo.rest; r != nil && r.failure.Reason == Invalid && r.attempt == t.Attempt(set) {
+	if r := t.Memo.cooldown; r != nil && r.failure.Reason == Invalid && r.attempt == t.Attempt(set) {
 		return r.failure
 	}
 	return nil

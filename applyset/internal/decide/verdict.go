@@ -69,11 +69,11 @@ type Until int
 
 // The zero value is a timer, so that a failure which nobody thought about is still retried.
 const (
-	UntilBackoff Until = iota // the back-off of the whole pass
-	UntilInvited              // the line that the requests of its kind wait in
-	UntilRested               // the time in the object's memo
-	UntilWatched              // the watch that itself reported the fault
-	UntilEdited               // nothing but other input
+	UntilBackoff    Until = iota // the back-off of the whole pass
+	UntilInvited                 // the line that the requests of its kind wait in
+	UntilCooledDown              // the time in the object's memo
+	UntilWatched                 // the watch that itself reported the fault
+	UntilEdited                  // nothing but other input
 )
 
 // A Failure is that of one object, or of a whole scope.

@@ -26,7 +26,7 @@ type writeState struct {
 
 func (t *Task) firstStep(set *Set) Step {
 	switch {
-	case t.Live == nil && !t.confirmed && t.Memo.rest != nil && t.Memo.rest.failure.Reason == NotOwned:
+	case t.Live == nil && !t.confirmed && t.Memo.cooldown != nil && t.Memo.cooldown.failure.Reason == NotOwned:
 		t.stage = reading // cheaper than a create, for a name that is probably still taken
 		return Step{Op: Get}
 	case t.Live == nil:
@@ -147,7 +147,7 @@ func (t *Task) wrote(set *Set, live *unstructured.Unstructured, now time.Time) {
 	t.settle(set)
 	if t.write.repairs {
 		t.countRepair(now)
-		t.Memo.resorted = t.isReordered(set)
+		t.Memo.serverSorts = t.isReordered(set)
 	}
 	t.reportFight(now)
 }
@@ -165,5 +165,5 @@ func (t *Task) refusedWrite(set *Set, err error, now time.Time) {
 	if now.Sub(set.SchemaChanged) < retry.SchemaDelay {
 		policy = retry.Transient
 	}
-	t.failUntilRested(set, &Failure{t.Ref, Invalid, UntilRested, err}, policy, now)
+	t.failWithCooldown(set, &Failure{t.Ref, Invalid, UntilCooledDown, err}, policy, now)
 }

@@ -90,8 +90,8 @@ func ReadTag(live *unstructured.Unstructured) Tag {
 	return t
 }
 
-// A Standing is how an object relates to a set.
-type Standing struct {
+// A Membership is how an object relates to a set.
+type Membership struct {
 	// Tag is the zero value unless it is sealed for this object and set.
 	Tag
 	// Ours permits a write.
@@ -100,15 +100,15 @@ type Standing struct {
 	Member bool
 }
 
-// StandingOf goes by the seal, which survives a restore from a backup. An
+// MembershipOf goes by the seal, which survives a restore from a backup. An
 // object that has lost its tag is a member if the server says that we labelled it.
-func (s Set) StandingOf(live *unstructured.Unstructured) Standing {
+func (s Set) MembershipOf(live *unstructured.Unstructured) Membership {
 	label, t := object.Label(live, marks.PartOf), ReadTag(live)
 	if t.Seal == seal(s.Manager, s.ID, object.RefOf(live)) {
-		return Standing{t, label == s.ID || label == "", label == s.ID}
+		return Membership{t, label == s.ID || label == "", label == s.ID}
 	}
 	labelled := label == s.ID && fieldset.Of(live.Object, s.Applier()).Has("metadata", "labels", marks.PartOf)
-	return Standing{Tag{}, labelled, labelled}
+	return Membership{Tag{}, labelled, labelled}
 }
 
 // IsCopy reports whether an object's marks were made for another object, as

@@ -33,7 +33,7 @@ func TestWhatProvesMembership(t *testing.T) {
 		body.SetKind("Secret")
 		content, err := ssa.Apply(body.Object, map[string]any{"apiVersion": "v1", "kind": "Secret"}, c.writer, nil)
 		live := &unstructured.Unstructured{Object: content}
-		if got := set.StandingOf(live); err != nil || got.Ours != c.ours || got.Member != c.member || !got.Ours && set.IsCopy(live) != c.isCopy {
+		if got := set.MembershipOf(live); err != nil || got.Ours != c.ours || got.Member != c.member || !got.Ours && set.IsCopy(live) != c.isCopy {
 			t.Errorf("%s: %+v, a copy: %v, %v", name, got, set.IsCopy(live), err)
 		}
 	}

@@ -21,7 +21,8 @@ func (k *Kind) checkCustom(live, obj *object) (errs field.ErrorList) {
 		errs = append(errs, fieldError(err))
 	}
 	slices.SortFunc(errs, func(a, b *field.Error) int { return strings.Compare(a.Field, b.Field) })
-	if errs = append(errs, walk(k.schema, nil, nil, obj.Object, checkExtensions)...); len(errs) > 0 {
+	errs = append(errs, walk(k.schema, nil, nil, obj.Object, checkExtensions)...)
+	if len(errs) > 0 {
 		return errs
 	}
 	var old any

@@ -119,7 +119,8 @@ func (s *Server) tooLarge(revision int64) error {
 func (r *request) presentList(objects []*object, meta metav1.ListMeta) map[string]any {
 	items := make([]map[string]any, len(objects))
 	for i, obj := range objects {
-		if items[i] = r.present(obj); !r.kind.Custom && !r.metadataOnly {
+		items[i] = r.present(obj)
+		if !r.kind.Custom && !r.metadataOnly {
 			delete(items[i], "apiVersion")
 			delete(items[i], "kind")
 		}

@@ -50,7 +50,8 @@ func (t *table) record(c change) {
 	} else {
 		t.objects[keyOf(c.after)] = c.after
 	}
-	if t.changes = append(t.changes, c); len(t.changes) > history {
+	t.changes = append(t.changes, c)
+	if len(t.changes) > history {
 		t.floor, t.changes = t.changes[0].revision, t.changes[1:]
 	}
 	t.wake()

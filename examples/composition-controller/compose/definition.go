@@ -101,7 +101,8 @@ func (d *definition) crd(scope apiext.ResourceScope) (*apiext.CustomResourceDefi
 }
 
 func addField(object *apiext.JSONSchemaProps, field apiext.JSONSchemaProps, names ...string) {
-	if object.Type = "object"; object.Properties == nil {
+	object.Type = "object"
+	if object.Properties == nil {
 		object.Properties = map[string]apiext.JSONSchemaProps{}
 	}
 	if len(names) > 1 {

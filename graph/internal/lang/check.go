@@ -112,7 +112,8 @@ func (e *Env) admit(tree *cel.Ast, scope Scope) []Issue {
 // check gives neither a tree nor errors once the budget is spent.
 func (e *Env) check(p *Parsed, scope Scope, variables []cel.EnvOption) (*cel.Env, *cel.Ast, []*cel.Error) {
 	tree := p.tree
-	if p.tree = nil; tree == nil {
+	p.tree = nil
+	if tree == nil {
 		tree, _ = e.cel.Parse(p.Source) // it parsed before
 	}
 	edit := newEditor(tree.NativeRep())

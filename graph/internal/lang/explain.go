@@ -40,7 +40,8 @@ func (e *Env) explain(err *cel.Error, p *Parsed, scope Scope, lacking func() map
 	} else if match := undefined.FindStringSubmatch(err.Message); match != nil {
 		issue.Message = fmt.Sprintf("unknown field %q", match[1])
 		for _, s := range lacking()[match[1]] {
-			if issue.Suggestion = e.Nearest(match[1], maps.Keys(s.Fields)); issue.Suggestion != "" {
+			issue.Suggestion = e.Nearest(match[1], maps.Keys(s.Fields))
+			if issue.Suggestion != "" {
 				break
 			}
 		}

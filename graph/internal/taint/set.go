@@ -146,7 +146,8 @@ func (s *Set) fitsIn(budget *int) bool {
 	if s == nil {
 		return true
 	}
-	if *budget--; *budget < 0 {
+	*budget--
+	if *budget < 0 {
 		return false
 	}
 	for _, field := range s.fields {

@@ -92,7 +92,8 @@ func (r *Renderer) failIn(t *Template, x *lang.Expr, err error) {
 	}
 	rank := Failed
 	if missing, ok := errors.AsType[*lang.MissingError](err); ok {
-		if rank = Missing; missing.Field != "" {
+		rank = Missing
+		if missing.Field != "" {
 			r.record(t, rank, missing)
 			return
 		}
@@ -165,7 +166,8 @@ func (r *Renderer) Render(t *Template) (result any, present bool) {
 	}
 	switch t.form {
 	case textForm:
-		if result, present = r.renderString(t); present && r.OnSecret != nil {
+		result, present = r.renderString(t)
+		if present && r.OnSecret != nil {
 			t.Secrets(r.Secrets).Visit(result, r.path, r.OnSecret)
 		}
 		return result, present

@@ -16,7 +16,8 @@ import (
 func (r *Renderer) renderString(t *Template) (any, bool) {
 	var known ref.Val
 	if x := t.Expr(); x != nil {
-		if known = r.eval(t, x); known == nil || celconv.IsAbsent(known) {
+		known = r.eval(t, x)
+		if known == nil || celconv.IsAbsent(known) {
 			return nil, false
 		}
 		if _, isString := Unwrap(known).(types.String); !isString || len(t.parts) == 1 {
@@ -46,7 +47,8 @@ func (r *Renderer) renderText(t *Template, known ref.Val) (string, bool) {
 
 func (r *Renderer) renderPiece(t *Template, x *lang.Expr, value ref.Val) (string, bool) {
 	if value == nil {
-		if value = r.eval(t, x); value == nil {
+		value = r.eval(t, x)
+		if value == nil {
 			return "", false
 		}
 	}

@@ -114,7 +114,8 @@ func (t transport) listFor(r read, selector string) *list {
 	}
 	for _, path := range paths {
 		l := entry(t.Snapshot, t.lists, listKey{r.who, path, selector})
-		if l.fill(func() error { return l.fetch(t, r.Request, path, selector) }); l.err == nil {
+		l.fill(func() error { return l.fetch(t, r.Request, path, selector) })
+		if l.err == nil {
 			return l
 		}
 	}

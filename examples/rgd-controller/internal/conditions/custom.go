@@ -96,7 +96,8 @@ func (c Custom) AddOutputs(status map[string]any) {
 		}
 		return entries
 	}
-	if delete(status, listKey); len(c.sources) > 0 {
+	delete(status, listKey)
+	if len(c.sources) > 0 {
 		status[listKey] = list(openNotReady)
 	}
 	if c.readsBuiltins {

@@ -116,7 +116,8 @@ func entriesOf(result *bulkhead.Result) (entries []graph.OutputResult, found boo
 func collect(entries []graph.OutputResult, cause string) (given []metav1.Condition, incomplete bool, err error) {
 	seen := map[string]int{}
 	for _, entry := range entries {
-		if incomplete = incomplete || entry.Err != nil; entry.State != graph.OutputSet {
+		incomplete = incomplete || entry.Err != nil
+		if entry.State != graph.OutputSet {
 			continue
 		}
 		values, isList := entry.Value.([]any)
@@ -129,7 +130,8 @@ func collect(entries []graph.OutputResult, cause string) (given []metav1.Conditi
 				err = invalid
 				continue
 			}
-			if seen[c.Type]++; seen[c.Type] > 1 {
+			seen[c.Type]++
+			if seen[c.Type] > 1 {
 				err = fmt.Errorf("the type %q is given twice", c.Type)
 			}
 			c.Message = strings.ReplaceAll(c.Message, causeMark, cause)

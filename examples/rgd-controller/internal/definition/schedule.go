@@ -23,7 +23,8 @@ func ScheduleOf(definition *unstructured.Unstructured) (s rollout.Schedule, err 
 	if err != nil {
 		return s, fmt.Errorf("metadata.annotations: expected strings, so put %s in quotes", wavesAnnotation)
 	}
-	if s.Waves = annotations[wavesAnnotation]; annotations[soakAnnotation] != "" {
+	s.Waves = annotations[wavesAnnotation]
+	if annotations[soakAnnotation] != "" {
 		if s.Soak, err = time.ParseDuration(annotations[soakAnnotation]); err != nil {
 			return s, fmt.Errorf("the annotation %s: expected a duration, such as 5m", soakAnnotation)
 		}

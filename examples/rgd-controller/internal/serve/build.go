@@ -41,7 +41,8 @@ func (k *kind) compile(ctx context.Context, b *build, uid types.UID, generation 
 	if expiry := k.expiry(b); b.uid != uid || b.generation != generation || !expiry.IsZero() && !time.Now().Before(expiry) {
 		next := build{uid: uid, generation: generation, started: time.Now()}
 		var spec definition.Spec
-		if spec, next.err = read(); next.err == nil {
+		spec, next.err = read()
+		if next.err == nil {
 			next.compiled, next.lookups, next.err = definition.Compile(ctx, spec, k.schemas)
 		}
 		if next.lookups.Failed {

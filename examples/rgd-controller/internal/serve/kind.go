@@ -139,7 +139,8 @@ func (k *kind) sync(ctx context.Context) (unused bool, err error) {
 		} else if holder != d.GetName() && isHeld() {
 			v.kindErr = fmt.Errorf("the CRD %s belongs to the definition %s", k.name, holder)
 		} else if v.graphErr == nil {
-			if live, v.kindErr = k.install(ctx, d, live); errors.Is(v.kindErr, errBehind) {
+			live, v.kindErr = k.install(ctx, d, live)
+			if errors.Is(v.kindErr, errBehind) {
 				return false, errBehind
 			} else if v.kindErr == nil {
 				accepted = v.compiled

@@ -99,7 +99,8 @@ func (s *server) watch(ctx context.Context) (err error) {
 			byCRD: func(d *unstructured.Unstructured) []string { return []string{definition.CRDName(d)} },
 		},
 		OnEvent: func(event informer.Event) {
-			if s.wake(ctx, definition.CRDName(event.Object)); event.Old != nil {
+			s.wake(ctx, definition.CRDName(event.Object))
+			if event.Old != nil {
 				s.wake(ctx, definition.CRDName(event.Old))
 			}
 		},

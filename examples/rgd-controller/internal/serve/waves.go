@@ -27,12 +27,14 @@ func (k *kind) stage(ctx context.Context, p *program, record crd.Record) {
 	p.earlier = map[string]*definition.Compiled{}
 	for _, e := range record.Earlier {
 		revision := e.Spec.Revision()
-		if builds[revision] = k.earlier[revision]; builds[revision] == nil {
+		builds[revision] = k.earlier[revision]
+		if builds[revision] == nil {
 			builds[revision] = &build{}
 		}
 		// The instances of one that no longer compiles are only observed.
 		if compiled, err := k.compile(ctx, builds[revision], "earlier", 1, func() (definition.Spec, error) { return e.Spec, nil }); err == nil {
-			if p.earlier[revision] = compiled; e.Unmarked {
+			p.earlier[revision] = compiled
+			if e.Unmarked {
 				p.earlier[""] = compiled
 			}
 		}

@@ -83,20 +83,24 @@ func (f *field) apply(m marker) (err error) {
 		f.Pattern = m.value
 		_, err = regexp.Compile(m.value)
 	case "listType":
-		if f.XListType = &m.value; !slices.Contains([]string{"atomic", "set", "map"}, m.value) {
+		f.XListType = &m.value
+		if !slices.Contains([]string{"atomic", "set", "map"}, m.value) {
 			err = errors.New("expected atomic, set or map")
 		}
 	case "listMapKey":
-		if f.XListMapKeys = append(f.XListMapKeys, m.value); m.value == "" {
+		f.XListMapKeys = append(f.XListMapKeys, m.value)
+		if m.value == "" {
 			err = errors.New("expected the name of a field")
 		}
 	case "immutable":
 		var immutable bool
-		if immutable, err = boolean(m.value); immutable {
+		immutable, err = boolean(m.value)
+		if immutable {
 			f.XValidations = append(f.XValidations, apiext.ValidationRule{Rule: "self == oldSelf", Message: "field is immutable"})
 		}
 	case "validation":
-		if f.XValidations = append(f.XValidations, apiext.ValidationRule{Rule: m.value, Message: "validation failed"}); strings.TrimSpace(m.value) == "" {
+		f.XValidations = append(f.XValidations, apiext.ValidationRule{Rule: m.value, Message: "validation failed"})
+		if strings.TrimSpace(m.value) == "" {
 			err = errors.New("expected a CEL rule")
 		}
 	default:
@@ -122,7 +126,8 @@ func (f *field) literal(text string) (*apiext.JSON, error) {
 		}
 	default:
 		opening := map[string]string{"array": "[", "object": "{"}[f.Type]
-		if value = json.RawMessage(text); !json.Valid([]byte(text)) || !strings.HasPrefix(strings.TrimSpace(text), opening) {
+		value = json.RawMessage(text)
+		if !json.Valid([]byte(text)) || !strings.HasPrefix(strings.TrimSpace(text), opening) {
 			err = fmt.Errorf("%q is not a JSON %s", text, f.Type)
 		}
 	}
@@ -136,7 +141,8 @@ func (f *field) literal(text string) (*apiext.JSON, error) {
 func (f *field) members(text string) ([]apiext.JSON, error) {
 	var members []apiext.JSON
 	for member := range strings.SplitSeq(text, ",") {
-		if member = strings.TrimSpace(member); member == "" {
+		member = strings.TrimSpace(member)
+		if member == "" {
 			return nil, errors.New("a member is empty")
 		}
 		value, err := f.literal(member)

@@ -44,7 +44,8 @@ func endOfMarker(text string) (int, error) {
 		case r == '[' || r == '{':
 			depth++
 		case r == ']' || r == '}':
-			if depth--; depth < 0 {
+			depth--
+			if depth < 0 {
 				return 0, fmt.Errorf("a %c closes nothing", r)
 			}
 		case depth > 0:

@@ -54,14 +54,16 @@ func Convert(spec, types map[string]any) (apiext.JSONSchemaProps, error) {
 
 // fail reports a mistake once, however often the type that has it is used.
 func (c *converter) fail(path string, err error) {
-	if err = fmt.Errorf("%s: %w", path, err); !c.reported[err.Error()] {
+	err = fmt.Errorf("%s: %w", path, err)
+	if !c.reported[err.Error()] {
 		c.reported[err.Error()] = true
 		c.problems = append(c.problems, err)
 	}
 }
 
 func (c *converter) field(path string, value any) field {
-	if c.fields++; c.fields > maxFields {
+	c.fields++
+	if c.fields > maxFields {
 		return field{}
 	}
 	switch value := value.(type) {

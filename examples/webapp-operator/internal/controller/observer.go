@@ -77,7 +77,8 @@ func (o *observer) setNodes(name types.NamespacedName, nodes []graph.NodeResult)
 	for _, node := range nodes {
 		o.nodes.WithLabelValues(node.ID, string(node.State)).Inc()
 	}
-	if o.counted[name] = nodes; len(nodes) == 0 {
+	o.counted[name] = nodes
+	if len(nodes) == 0 {
 		delete(o.counted, name)
 	}
 }

@@ -9,29 +9,25 @@ import (
 	"github.com/bulkhead/bulkhead/graph/internal/lang"
 )
 
-// sight has the fields that a graph reads of the parent and of each node. An empty path is all of it.
-type sight struct {
-	nodes map[string]*node
-	reads map[string][][]string
-	// isBlind says that a Go function may read anything.
-	isBlind bool
-}
+// internals implements lifecycle.Graph.
+type internals struct{ *Graph }
 
-func (c *compiler) findSight() *sight {
-	s := &sight{nodes: c.byID, reads: map[string][][]string{}, isBlind: c.hasFuncs}
+// findReads notes the fields that the graph reads of the parent and of each node.
+func (c *compiler) findReads() {
+	c.reads, c.readsAll = map[string][][]string{}, c.hasFuncs
 	note := func(x *lang.Expr, owner *node) {
 		for _, variable := range x.Free() {
 			id, isList := variable, c.byID[variable] != nil && c.byID[variable].isList
 			if variable == eachVariable && owner != nil {
 				id = owner.id
 			}
-			s.reads[id] = append(s.reads[id], x.Paths(variable, isList)...)
+			c.reads[id] = append(c.reads[id], x.Paths(variable, isList)...)
 		}
 	}
 	for _, n := range c.nodes {
-		s.isBlind = s.isBlind || n.hasFuncs() || len(n.readyIf) > 0
+		c.readsAll = c.readsAll || n.hasFuncs() || len(n.readyIf) > 0
 		if n.needsSet() || n.policyFor != nil || len(n.policy.TakeOver) > 0 { // each looks at objects in its own way
-			s.reads[n.id] = append(s.reads[n.id], nil)
+			c.reads[n.id] = append(c.reads[n.id], nil)
 		}
 		for _, t := range slices.Concat(n.templates(), n.checks, n.failures) {
 			t.Exprs(func(x *lang.Expr) { note(x, n) })
@@ -40,19 +36,17 @@ func (c *compiler) findSight() *sight {
 	for _, out := range c.outputs {
 		out.template.Exprs(func(x *lang.Expr) { note(x, nil) })
 	}
-	for id, paths := range s.reads {
+	for id, paths := range c.reads {
 		slices.SortFunc(paths, slices.Compare)
-		s.reads[id] = slices.Clone(slices.CompactFunc(paths, slices.Equal))
+		c.reads[id] = slices.Clone(slices.CompactFunc(paths, slices.Equal))
 	}
-	return s
 }
 
-// Notices implements lifecycle.Sight.
-func (s *sight) Notices(id string, before, after *unstructured.Unstructured) bool {
-	if n := s.nodes[id]; id != parentVariable && (n == nil || n.unsettled(after) != nil) {
+func (g internals) Notices(id string, before, after *unstructured.Unstructured) bool {
+	if n := g.byID[id]; id != parentVariable && (n == nil || n.unsettled(after) != nil) {
 		return true
 	}
-	return s.isBlind || slices.ContainsFunc(s.reads[id], func(path []string) bool { return differAt(path, before.Object, after.Object) })
+	return g.readsAll || slices.ContainsFunc(g.reads[id], func(path []string) bool { return differAt(path, before.Object, after.Object) })
 }
 
 // differAt also tells a missing field from a null one, and a missing map from one that lacks the field.

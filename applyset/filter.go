@@ -7,18 +7,18 @@ import (
 	"github.com/bulkhead/bulkhead/internal/object"
 )
 
-// sieve implements lifecycle.Sieve.
-type sieve struct {
+// changeFilter implements lifecycle.ChangeFilter.
+type changeFilter struct {
 	applier *Applier
 	memory  *memory
 }
 
-func (s sieve) Shown(child *unstructured.Unstructured) bool {
+func (s changeFilter) Shown(child *unstructured.Unstructured) bool {
 	ref := object.RefOf(child)
 	s.memory.dropShown(ref.Scope(), child.GetResourceVersion())
 	return s.memory.memo(ref).Covers(child)
 }
 
-func (s sieve) IsForeign(before, after *unstructured.Unstructured) (node string, isForeign bool) {
+func (s changeFilter) IsForeign(before, after *unstructured.Unstructured) (node string, isForeign bool) {
 	return s.memory.memo(object.RefOf(after)).Node, decide.IsForeignChange(s.applier.opts.Name, before, after)
 }

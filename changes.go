@@ -32,9 +32,7 @@ func (c change) String() string {
 
 // settlement is what a pass leaves that has found nothing more to do.
 type settlement struct {
-	sight lifecycle.Sight
-	// references are the nodes that read or patch others' objects.
-	references []string
+	program *program
 	// coversParent says that it holds for the parent as the pass left it, too.
 	coversParent bool
 }
@@ -42,19 +40,19 @@ type settlement struct {
 // settlementAfter returns nil unless the pass has settled a parent, which it was given as walked.
 func (ps *pass) settlementAfter(result *Result, walked *unstructured.Unstructured) *settlement {
 	isPending := func(child applyset.ObjectResult) bool { return child.Action == applyset.Held || child.Err != nil }
-	if !result.IsReady() || ps.sight == nil || len(result.Errors)+len(result.Warnings) > 0 || slices.ContainsFunc(result.Objects, isPending) {
+	if !result.IsReady() || len(result.Errors)+len(result.Warnings) > 0 || slices.ContainsFunc(result.Objects, isPending) {
 		return nil
 	}
-	s := &settlement{sight: ps.sight, references: ps.reads.program.references, coversParent: true}
+	s := &settlement{program: ps.reads.program, coversParent: true}
 	if walked.GetResourceVersion() != ps.current.GetResourceVersion() {
-		s.coversParent = !ps.metOtherWrite && !s.sight.Notices(lifecycle.Parent, withoutMarks(walked), withoutMarks(ps.current))
+		s.coversParent = !ps.metOtherWrite && !s.program.internals.Notices(lifecycle.Parent, withoutMarks(walked), withoutMarks(ps.current))
 	}
 	return s
 }
 
 // matters needs the parent's turn.
 func (p *parent) matters(c change) bool {
-	isEcho := c.ofChild && c.Type != apiwatch.Deleted && p.sieve != nil && p.sieve.Shown(c.Object)
+	isEcho := c.ofChild && c.Type != apiwatch.Deleted && p.children != nil && p.children.Shown(c.Object)
 	switch {
 	case p.settled == nil:
 		return true
@@ -63,11 +61,11 @@ func (p *parent) matters(c change) bool {
 	case c.Type != apiwatch.Modified:
 		return true
 	}
-	isNoticed := func(node string) bool { return p.settled.sight.Notices(node, c.Old, c.Object) }
+	isNoticed := func(node string) bool { return p.settled.program.internals.Notices(node, c.Old, c.Object) }
 	if !c.ofChild {
-		return slices.ContainsFunc(p.settled.references, isNoticed)
+		return slices.ContainsFunc(p.settled.program.references, isNoticed)
 	}
-	node, isForeign := p.sieve.IsForeign(c.Old, c.Object)
+	node, isForeign := p.children.IsForeign(c.Old, c.Object)
 	return !isForeign || isNoticed(node)
 }
 
@@ -81,8 +79,8 @@ func (ps *parents) hear(p *parent, c change) {
 	}
 }
 
-// sift judges the changes that have come. It needs the parent's turn.
-func (ps *parents) sift(p *parent) {
+// judgeChanges judges the changes that have come. It needs the parent's turn.
+func (ps *parents) judgeChanges(p *parent) {
 	ps.mu.Lock()
 	changes := p.changes
 	p.changes = nil

@@ -9,9 +9,9 @@ import (
 	"github.com/bulkhead/bulkhead/internal/rawjson"
 )
 
-// A lookout watches while the rest of a long first list comes, so that a change need not wait for that.
+// An earlyWatch runs while the rest of a long first list comes, so that a change need not wait for that.
 // It is only a short cut: wherever its watch ends, the list plus what it has seen is the state at one version.
-type lookout struct {
+type earlyWatch struct {
 	cancel context.CancelFunc
 	done   chan struct{}
 	// The rest may be read once it is done. An object that has gone is nil.
@@ -19,10 +19,10 @@ type lookout struct {
 	version string
 }
 
-// lookOut starts from the version of a list's first page.
-func (s source) lookOut(ctx context.Context, version string) *lookout {
+// watchEarly starts from the version of a list's first page.
+func (s source) watchEarly(ctx context.Context, version string) *earlyWatch {
 	ctx, cancel := context.WithCancel(ctx)
-	l := &lookout{cancel: cancel, done: make(chan struct{}), seen: map[key]*object{}, version: version}
+	l := &earlyWatch{cancel: cancel, done: make(chan struct{}), seen: map[key]*object{}, version: version}
 	s.slow = func(error) { cancel() }
 	go func() {
 		defer close(l.done)
@@ -51,7 +51,7 @@ func (s source) lookOut(ctx context.Context, version string) *lookout {
 }
 
 // stop may be called again, and on nil.
-func (l *lookout) stop() {
+func (l *earlyWatch) stop() {
 	if l != nil {
 		l.cancel()
 		<-l.done
@@ -59,7 +59,7 @@ func (l *lookout) stop() {
 }
 
 // amend brings a complete list up to the last change that was seen.
-func (l *lookout) amend(list *snapshot) {
+func (l *earlyWatch) amend(list *snapshot) {
 	l.stop()
 	maps.Copy(list.objects, l.seen)
 	maps.DeleteFunc(list.objects, func(_ key, o *object) bool { return o == nil })

@@ -1,0 +1,155 @@
+package informer
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/watch"
+
+	"github.com/bulkhead/bulkhead/internal/rawjson"
+)
+
+// mostNoise is how many changes to other objects one watch may bring for each name that it serves.
+const mostNoise = 100
+
+var errNotWorthIt = errors.New("watches of single names are cheaper")
+
+// A sharedWatch is one watch of a kind's metadata, which tells many watchers when their object has changed.
+// It lists nothing and stores nothing. If it does not work, each of them watches for itself.
+type sharedWatch struct {
+	pools  *pools
+	pool   *pool
+	source *source
+	ctx    context.Context
+	cancel context.CancelFunc
+
+	opened, ended chan struct{}
+	// outage is why it ended, if that would have ended any watch.
+	outage  error
+	refused bool
+
+	subscribers map[key][]*subscriber // guarded by the pools' mutex
+}
+
+type subscriber struct {
+	shared  *sharedWatch
+	key     key
+	changed chan struct{}
+}
+
+func newSharedWatch(r *Registry, p *pool, resource schema.GroupVersionResource, namespace string) *sharedWatch {
+	sw := &sharedWatch{pools: &r.pools, pool: p, opened: make(chan struct{}), ended: make(chan struct{}), subscribers: map[key][]*subscriber{}}
+	sw.ctx, sw.cancel = context.WithCancel(r.tasks.ctx)
+	target := Target{Resource: resource, Namespace: namespace, MetadataOnly: true}
+	sw.source = &source{watcher: newWatcher(r, target, WatchOptions{}), resource: resource, slow: func(error) { sw.cancel() }}
+	return sw
+}
+
+// subscribe needs the pools' mutex.
+func (sw *sharedWatch) subscribe(k key) *subscriber {
+	sub := &subscriber{sw, k, make(chan struct{}, 1)}
+	sw.subscribers[k] = append(sw.subscribers[k], sub)
+	return sub
+}
+
+func (sub *subscriber) leave() {
+	sw := sub.shared
+	sw.pools.mu.Lock()
+	defer sw.pools.mu.Unlock()
+	sw.subscribers[sub.key] = slices.DeleteFunc(sw.subscribers[sub.key], func(other *subscriber) bool { return other == sub })
+	if len(sw.subscribers[sub.key]) == 0 {
+		delete(sw.subscribers, sub.key)
+	}
+	if len(sw.subscribers) == 0 {
+		sw.retire()
+	}
+}
+
+// retire needs the pools' mutex.
+func (sw *sharedWatch) retire() {
+	sw.cancel()
+	if namespace := sw.source.watcher.target.Namespace; sw.pool.watches[namespace] == sw {
+		delete(sw.pool.watches, namespace)
+	}
+}
+
+// open starts from the version that a list of the first member's name gives.
+func (sw *sharedWatch) open(ctx context.Context, first *source) {
+	ctx, cancel := context.WithTimeout(ctx, first.watcher.registry.opts.Timeout)
+	defer cancel()
+	list, err := first.list(ctx, false)
+	if err != nil || !first.watcher.registry.tasks.spawn(func() { sw.end(sw.run(list.version)) }) {
+		sw.end(nil) // which is no fault of the shared watch's
+	}
+}
+
+// await reports whether the watch works.
+func (sw *sharedWatch) await(ctx context.Context) bool {
+	select {
+	case <-sw.opened:
+		return true
+	case <-sw.ended:
+	case <-ctx.Done():
+	}
+	return false
+}
+
+func (sw *sharedWatch) run(version string) error {
+	for isFirst := true; ; isFirst = false {
+		stream, err := sw.source.watch(sw.ctx, version)
+		if err != nil {
+			return err
+		}
+		if isFirst {
+			close(sw.opened)
+		}
+		began, noise := time.Now(), 0
+		err = readEvents(stream, func(kind watch.EventType, text rawjson.Text) error {
+			metadata := text.Field("metadata")
+			version = metadata.Field("resourceVersion").String()
+			if kind == watch.Bookmark {
+				return nil
+			}
+			return sw.tell(key{metadata.Field("namespace").String(), metadata.Field("name").String()}, &noise)
+		})
+		stream.close()
+		if sw.ctx.Err() == nil && time.Since(began) < lasting && (isFirst || err == nil) {
+			return errNotWorthIt
+		} else if err != nil {
+			return fmt.Errorf("watch: %w", err)
+		}
+	}
+}
+
+func (sw *sharedWatch) tell(k key, noise *int) error {
+	sw.pools.mu.Lock()
+	defer sw.pools.mu.Unlock()
+	for _, sub := range sw.subscribers[k] {
+		notify(sub.changed)
+	}
+	if len(sw.subscribers[k]) == 0 {
+		*noise++
+	}
+	if *noise > mostNoise*max(len(sw.subscribers), mostAlone) {
+		return errNotWorthIt
+	}
+	return nil
+}
+
+func (sw *sharedWatch) end(err error) {
+	sw.pools.mu.Lock()
+	defer sw.pools.mu.Unlock()
+	switch {
+	case err == nil, expired(err), len(sw.subscribers) == 0:
+	case causeOf(err) != Unavailable, errors.Is(err, errNotWorthIt), sw.ctx.Err() != nil: // the last is a server that did not answer
+		sw.refused, sw.pool.refused[sw.source.watcher.target.Namespace] = true, time.Now()
+	default:
+		sw.outage = err
+	}
+	sw.retire()
+	close(sw.ended)
+}
