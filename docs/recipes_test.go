@@ -58,7 +58,7 @@ func TestPlainManifests(t *testing.T) {
 }
 
 // renderChart stands in for Helm, with text as that prints it.
-func renderChart(_ context.Context, app *App) ([]byte, error) {
+func renderChart(ctx context.Context, app *App) ([]byte, error) {
 	text := `---
 # Source: shop/templates/empty.yaml
 ---
@@ -74,7 +74,7 @@ metadata:
 	if app.Spec.Cache {
 		text += "---\n# Source: shop/templates/cache.yaml\napiVersion: v1\nkind: ConfigMap\nmetadata:\n  name: cache\n"
 	}
-	return []byte(text), nil
+	return []byte(text), ctx.Err()
 }
 
 func TestHelmsOutput(t *testing.T) {
