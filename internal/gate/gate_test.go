@@ -86,3 +86,45 @@ func TestAnInvitationThatIsNotUsedLapses(t *testing.T) {
 		}
 	})
 }
+
+// Such as Services, whose addresses the server allocates one at a time.
+func TestAKindThatIsSlowAndWorksNeverFillsTheServer(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const objects, perTick = 2000, 4
+		g, woken := &gate.Gate{}, make(chan object.Ref, 10*objects)
+		g.OnInvite(func(owner object.Ref) { woken <- owner })
+		var flying []*gate.Turn
+		passed, most, wasted := 0, 0, 0
+		for tick := 0; passed < objects && tick < 2*objects; tick++ {
+			var asking []gate.Ticket
+			for i := tick * perTick; i < min((tick+1)*perTick, objects); i++ {
+				asking = append(asking, ticket("Service", "a", i))
+			}
+			for tick%20 == 0 && len(woken) > 0 { // the workers are behind
+				owner := <-woken
+				asking = append(asking, gate.Ticket{Verb: "write", Owner: owner, Object: owner})
+			}
+			before := len(flying)
+			for _, request := range asking {
+				if turn, _ := g.Enter(request); turn != nil {
+					flying = append(flying, turn)
+				} else {
+					wasted++
+				}
+			}
+			time.Sleep(100 * time.Millisecond)
+			for _, turn := range flying[before:] {
+				turn.Stall()
+			}
+			most = max(most, len(flying))
+			if len(flying) > 0 {
+				flying[0].Passed()
+				flying, passed = flying[1:], passed+1
+			}
+		}
+		g.OnInvite(nil)
+		if passed < objects || most > 2*64+perTick || wasted > objects {
+			t.Errorf("%d of %d got through, with up to %d at once and %d refusals", passed, objects, most, wasted)
+		}
+	})
+}

@@ -98,7 +98,7 @@ func (l *line) check(t Ticket, now time.Time) *Refusal {
 		}
 	}
 	near := l.lanes[t.Object.Namespace]
-	if !l.blocks(now) && (near == nil || !near.blocks(now)) {
+	if l.detached < mostDetached && !l.blocks(now) && (near == nil || !near.blocks(now)) {
 		return nil
 	}
 	w = l.join(t, now)
@@ -159,6 +159,17 @@ func (l *line) advance(now time.Time) {
 			return
 		}
 	}
+}
+
+// room is how many more may be invited. Those who have not come yet will all come.
+func (l *line) room() int {
+	room := mostDetached - l.detached
+	for _, w := range l.waiters {
+		if w.invited && !w.sending {
+			room--
+		}
+	}
+	return room
 }
 
 func anyone(*waiter) bool    { return true }

@@ -89,7 +89,7 @@ func (t *Turn) Passed() {
 		}
 		if t.probe || t.stalled {
 			l.probes, l.hung = 0, false
-			for i := 0; i < growth && l.detached < mostDetached; i++ {
+			for range min(growth, l.room()) {
 				if w != nil {
 					w.lane.probed = -l.gate.nextSerial() // what healed it has probably healed its namespace
 				}
