@@ -15,7 +15,7 @@ const (
 	churnInterval = 500 * time.Millisecond
 )
 
-// Churn, twice a second for a while, deletes the oldest parent of an [App], creates one under a new name and edits another.
+// Churn deletes the oldest parent of an [App], creates one under a new name and edits another, twice a second for a while.
 // It ends when the controller has caught up.
 func (r *Run) Churn(ctx context.Context, duration time.Duration) error {
 	churn := func(ctx context.Context) error {

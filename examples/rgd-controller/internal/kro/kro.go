@@ -15,8 +15,9 @@ import (
 const (
 	// Finalizer is on definitions, graph revisions and instances.
 	Finalizer = "kro.run/finalizer"
-	// OwnedLabel is "true" on the CRDs that kro generated, and DefinitionLabel names their definition.
-	OwnedLabel      = "kro.run/owned"
+	// OwnedLabel is "true" on the CRDs that kro generated.
+	OwnedLabel = "kro.run/owned"
+	// DefinitionLabel names the definition of such a CRD.
 	DefinitionLabel = "kro.run/resource-graph-definition-name"
 	// Lease is the name of the one that kro's leader holds.
 	Lease = "controller.kro.run"
