@@ -21,7 +21,7 @@ func (b *bench) soak(ctx context.Context) {
 		return
 	}
 	var goroutines, heap, watches []float64
-	churn := func(run *workload.Run, ctx context.Context) error { //nolint:revive // a script has the shape of a method
+	churn := func(run *workload.Run, ctx context.Context) error {
 		if err := run.Churn(ctx, b.soakFor/soakRounds); err != nil {
 			return err
 		}
