@@ -46,7 +46,7 @@ func TestSettledIsSilent(t *testing.T) {
 	w.silent()
 
 	for kind, name := range map[string]string{"Deployment": "web", "Secret": "login", "Widget": "widget"} {
-		w.afterWake(func() { w.Patch(kind, w.in(name), `{metadata: {annotations: {note: theirs}}}`) })
+		w.afterWake(func() { w.Patch(kind, w.in(name), `{metadata: {labels: {note: theirs}}}`) })
 		w.silent()
 	}
 	w.Patch("Stack", w.in("p"), `{metadata: {annotations: {note: theirs}}}`)
@@ -93,7 +93,7 @@ func TestReorderedItemsAreRepairedUnlessAWebhookInsists(t *testing.T) {
 	w.mutate("", "services", `[{"op": "replace", "path": "/spec/ports", "value": `+swapped+`}]`)
 	w.Patch("Service", w.in("svc"), `{metadata: {annotations: {note: one}}}`)
 	w.until("updated Service")
-	w.afterWake(func() { w.Patch("Service", w.in("svc"), `{metadata: {annotations: {note: two}}}`) })
+	w.afterWake(func() { w.Patch("Service", w.in("svc"), `{metadata: {labels: {note: two}}}`) })
 	w.silent()
 	w.check(order("b"))
 }
@@ -178,7 +178,7 @@ func TestAMutatingWebhookCausesNoLoop(t *testing.T) {
 	w.converge()
 	w.check(contains(w.field("Deployment", "web", "spec.template"), "mirror/image"))
 	w.silent()
-	w.afterWake(func() { w.Patch("Deployment", w.in("web"), `{metadata: {annotations: {note: theirs}}}`) })
+	w.afterWake(func() { w.Patch("Deployment", w.in("web"), `{metadata: {labels: {note: theirs}}}`) })
 	w.silent()
 	w.restartsWithoutWrites(text)
 }
