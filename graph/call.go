@@ -40,6 +40,7 @@ func call[T any](s *step, fn func(context.Context, Deps) (T, error)) (T, error) 
 	} else {
 		ctx, cancel := context.WithTimeoutCause(s.Context, limit, fmt.Errorf("the function did not return within %v", limit))
 		defer cancel()
+		own.Context = ctx
 		go run(ctx)
 		select {
 		case result = <-done:

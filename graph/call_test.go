@@ -3,6 +3,7 @@ package graph_test
 import (
 	"context"
 	"errors"
+	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -63,5 +64,23 @@ func TestAFunctionCanTellAPlan(t *testing.T) {
 	g := compile(t, graph.Options{}, graph.StatusFunc("v", func(_ *object, deps graph.Deps) (bool, error) { return deps.Planning(), nil }))
 	for _, plan := range []bool{false, true} {
 		wantEqual(t, g.Walk(t.Context(), parentWith(t, "{}"), nil, graph.WalkOptions{Plan: plan}).Outputs[0].Value, plan)
+	}
+}
+
+// Run with -race: nothing orders what the function does after the walk.
+func TestAFunctionThatIsLeftBehindReachesNoLiveObjectAndNoResult(t *testing.T) {
+	late := make(chan error)
+	slow := func(ctx context.Context, _ *object, deps graph.Deps) (*corev1.ConfigMap, error) {
+		<-ctx.Done()
+		time.Sleep(50 * time.Millisecond)
+		deps.After(time.Now().Add(time.Hour))
+		_, err := graph.Live[corev1.ConfigMap](deps, "a")
+		late <- err
+		return nil, err
+	}
+	g := compile(t, graph.Options{}, graph.Func("slow", slow))
+	g.Walk(t.Context(), parentWith(t, "{}"), nil, graph.WalkOptions{Timeout: time.Millisecond})
+	if err := <-late; err == nil || !strings.Contains(err.Error(), "did not return within") {
+		t.Errorf("Live gave the error %v", err)
 	}
 }

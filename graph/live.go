@@ -1,6 +1,7 @@
 package graph
 
 import (
+	"context"
 	"fmt"
 	"strings"
 	"time"
@@ -27,6 +28,9 @@ func Live[T any](deps Deps, name string) (*T, error) {
 	s := deps.step
 	if s == nil || s.node == nil || s.node.typ != FuncNode {
 		return nil, fmt.Errorf("%s: only the function of a Func or FuncList node has a live object", name)
+	}
+	if err := context.Cause(s.Context); err != nil { // its pass may be over
+		return nil, fmt.Errorf("%s: %w", name, err)
 	}
 	kind := s.node.soleKind()
 	if sample, isObject := any(new(T)).(runtime.Object); isObject && kind.Empty() {

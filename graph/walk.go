@@ -120,6 +120,8 @@ func (g *Graph) Walk(ctx context.Context, parent *unstructured.Unstructured, exe
 			result.Conditions = append(result.Conditions, w.sumUp(c))
 		}
 	}
+	w.mu.Lock() // a function that was left behind may still ask for a time
+	defer w.mu.Unlock()
 	result.Retry, result.RetryAfter, result.Warnings = w.retry, w.retryAfter, w.warnings
 	return result
 }
