@@ -63,7 +63,9 @@ func (p *Pass) Finish(ctx context.Context) *Result {
 
 func (p *Pass) startAgain(first *Result) {
 	p.earlier, p.claims, p.contested, p.unrecorded = *first, map[object.Ref]*node{}, nil, false
+	p.mu.Lock() // a function that was left behind may still be reading
 	p.read = nil
+	p.mu.Unlock()
 	for _, n := range p.nodes {
 		*n = node{Node: decide.Node{ID: n.ID, Kinds: n.Kinds, DependsOn: n.DependsOn, Patches: n.Patches, External: n.External}, order: n.order}
 	}
