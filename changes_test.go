@@ -110,3 +110,16 @@ func TestAnEditUnderOurOwnWriteIsNotTakenForItsEcho(t *testing.T) {
 		w.until(w.has("ConfigMap page", "data.text", "t3"), w.ready("p"))
 	})
 }
+
+func TestANewGraphGivesAnInvalidChildAFreshTry(t *testing.T) {
+	const text = `resources: [{id: g, template: {apiVersion: NS.test/v1, kind: Gadget, metadata: {name: g}, spec: {color: red}}}]`
+	inMemory(t, func(w *world) {
+		w.apply(definition("Gadget", `{type: object, properties: {size: {type: integer}}}`))
+		w.run(text)
+		w.setApp("p", `{}`)
+		w.until(w.says("p", "reason:Failed", "color"))
+		w.apply(definition("Gadget", anything))
+		w.engine.SetGraph(w.compile(w.parse(text))) // as after compiling against the new schema
+		w.until(w.ready("p"))
+	})
+}

@@ -38,6 +38,7 @@ type Engine struct {
 
 	logger   atomic.Pointer[logr.Logger] // of Start's context
 	program  atomic.Pointer[program]
+	swaps    atomic.Int64 // of the program
 	selected programs
 	started  atomic.Bool
 }
@@ -139,6 +140,7 @@ func (e *Engine) run(ctx context.Context) error {
 // ends with the graph that it began with.
 func (e *Engine) SetGraph(g *graph.Graph) {
 	e.program.Store(newProgram(g))
+	e.swaps.Add(1)
 	e.watches.pin(e.graphTargets)
 	e.parents.ask("the graph changed", queue.Sweep, e.parents.all()...)
 }

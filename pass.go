@@ -81,7 +81,7 @@ func (ps *pass) passOptions(program *program) applyset.PassOptions {
 	}
 	// Switching every node off is intent. A graph that lost them all may be an accident.
 	opts.AllowEmpty = ps.engine.opts.AllowEmpty || len(program.nodes) > 0
-	ps.reads.hooks.Roles = program.roles
+	ps.reads.hooks.Roles, ps.reads.hooks.GraphSwaps = program.roles, ps.engine.swaps.Load()
 	ps.reads.hooks.Dispose = func(ctx context.Context, node, name string) error {
 		return program.internals.DeleteExternal(ctx, parent, node, name, ps.engine.opts.CallTimeout)
 	}

@@ -127,7 +127,8 @@ func (p *Pass) describeSet() {
 		source = p.parent.live
 	}
 	set := &p.set
-	set.ParentAPIVersion, set.ParentUID, set.ParentInput = source.GetAPIVersion(), p.parent.live.GetUID(), decide.Input(source)
+	set.ParentAPIVersion, set.ParentUID = source.GetAPIVersion(), p.parent.live.GetUID()
+	set.ParentInput, set.GraphSwaps = decide.Input(source), p.hooks.GraphSwaps
 	set.OwnerReferences = p.applier.opts.OwnerReferences && !p.parent.farewell // the collector may delete what a parent on its way out owns
 	set.Labels = map[string]any{marks.PartOf: set.ID, marks.Manager: set.Manager}
 	inherited := labels.Set{}

@@ -26,6 +26,8 @@ type Host interface{ Hooks() *Hooks }
 type Hooks struct {
 	// Roles has the nodes that make no children.
 	Roles map[string]Role
+	// GraphSwaps counts the engine's graphs. A new one gives what has failed a fresh try, as it often comes with a new CRD.
+	GraphSwaps int64
 	// Farewell lets the pass write for a parent that is being deleted. It then removes nothing.
 	Farewell bool
 	// Read returns an object that is not the set's, or nil. It sees to the wake-up, also after an error.

@@ -27,8 +27,9 @@ type Set struct {
 	stored.Set
 	ParentAPIVersion string
 	ParentUID        types.UID
-	// ParentInput changes when a person edits the parent.
+	// ParentInput changes when a person edits the parent, and GraphSwaps when the graph is replaced.
 	ParentInput string
+	GraphSwaps  int64
 	// Labels are those of every member, with nil for those that it must lack.
 	Labels          map[string]any
 	OwnerReferences bool
@@ -285,9 +286,9 @@ func addSecrets(values *redact.Values, content map[string]any, paths []string) {
 }
 
 // Attempt names what a task tries, so that a failure is not repeated until
-// either side changes, or a person edits the parent in the hope of another try.
+// either side changes, or a person edits the parent or the graph in the hope of another try.
 func (t *Task) Attempt(set *Set) string {
-	state := []any{set.ParentInput}
+	state := []any{set.ParentInput, set.GraphSwaps}
 	if t.Want != nil {
 		state = append(state, t.Want.digest)
 	}
