@@ -1,22 +1,20 @@
 package main
 
 import (
+	"runtime"
 	"runtime/debug"
 	"runtime/metrics"
-	"time"
 )
 
 // tuneCollector lets the heap grow between collections by half, or by leastGrowth if that is more. A large
 // heap is mostly cached text, which is cheap to collect, and a small one would else be collected all the time.
+// It runs again after each collection: the caches fill within a second, and a small heap's setting would triple them.
 func tuneCollector() {
 	const leastGrowth = 12 << 20
-	live, current := []metrics.Sample{{Name: "/gc/heap/live:bytes"}}, 0
-	for ; ; time.Sleep(time.Second) {
-		metrics.Read(live)
-		percent := int(min(max(100*leastGrowth/(live[0].Value.Uint64()+1), 50), 200))
-		if percent != current {
-			current = percent
-			debug.SetGCPercent(percent)
-		}
-	}
+	live := []metrics.Sample{{Name: "/gc/heap/live:bytes"}}
+	metrics.Read(live)
+	debug.SetGCPercent(int(min(max(100*leastGrowth/(live[0].Value.Uint64()+1), 50), 200)))
+
+	garbage := new(*byte) // with a pointer, so that it shares its allocation with nothing
+	runtime.AddCleanup(garbage, func(struct{}) { tuneCollector() }, struct{}{})
 }

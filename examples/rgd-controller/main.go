@@ -75,7 +75,7 @@ func run() error {
 	}
 	opts.Shard = shard.String()
 	if os.Getenv("GOGC") == "" {
-		go tuneCollector()
+		tuneCollector()
 	}
 
 	work := serve.Run
