@@ -9,6 +9,7 @@ import (
 	"io"
 	"net/http"
 	"os"
+	"regexp"
 	"slices"
 	"strings"
 	"sync"
@@ -98,7 +99,10 @@ func definition(kind, spec string) string {
 		strings.ToLower(kind), kind, spec, anything)
 }
 
-func (w *world) expand(text string) string { return strings.ReplaceAll(text, "NS", w.ns) }
+func (w *world) expand(text string) string { return placeholder.ReplaceAllString(text, w.ns) }
+
+// Only the whole word: hashes and base64 can have those letters too.
+var placeholder = regexp.MustCompile(`\bNS\b`)
 
 func (w *world) apply(text string) *unstructured.Unstructured {
 	w.t.Helper()

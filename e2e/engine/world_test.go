@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"regexp"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -78,7 +79,10 @@ func newWorld(t *testing.T) *world {
 }
 
 // expand puts the world's namespace, which is unique, in place of NS.
-func (w *world) expand(text string) string { return strings.ReplaceAll(text, "NS", w.ns) }
+func (w *world) expand(text string) string { return placeholder.ReplaceAllString(text, w.ns) }
+
+// Only the whole word: hashes and base64 can have those letters too.
+var placeholder = regexp.MustCompile(`\bNS\b`)
 
 func (w *world) compile(text string) *graph.Graph {
 	w.t.Helper()
