@@ -1,11 +1,14 @@
 package main
 
 import (
+	"fmt"
 	"runtime"
 	"runtime/debug"
 	"runtime/metrics"
 	"testing"
 	"time"
+
+	"github.com/bulkhead/bulkhead/e2e/controlplane"
 )
 
 func TestTheCollectorIsTunedAfterEachCollection(t *testing.T) {
@@ -14,14 +17,12 @@ func TestTheCollectorIsTunedAfterEachCollection(t *testing.T) {
 	tuneCollector()
 	for round := range 3 {
 		debug.SetGCPercent(stale)
-		for deadline := time.Now().Add(time.Minute); ; {
+		controlplane.Eventually(t, time.Minute, func() error {
 			runtime.GC()
-			if metrics.Read(percent); percent[0].Value.Uint64() != stale {
-				break
+			if metrics.Read(percent); percent[0].Value.Uint64() == stale {
+				return fmt.Errorf("round %d: the setting outlives the collections", round)
 			}
-			if time.Now().After(deadline) {
-				t.Fatalf("round %d: the setting outlived the collections of a minute", round)
-			}
-		}
+			return nil
+		})
 	}
 }
