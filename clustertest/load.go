@@ -14,7 +14,9 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/wait"
 
+	"github.com/bulkhead/bulkhead/internal/fault"
 	"github.com/bulkhead/bulkhead/manifest"
 )
 
@@ -119,25 +121,43 @@ func (c *Cluster) apply(ctx context.Context, obj *unstructured.Unstructured) (*u
 	return stored, nil
 }
 
-// awaitServed returns once discovery lists every version that a CRD serves.
+// awaitServed returns once every version that a CRD serves is in discovery and can be listed.
 func (c *Cluster) awaitServed(ctx context.Context, crd *unstructured.Unstructured) error {
 	versions, _, _ := unstructured.NestedSlice(crd.Object, "spec", "versions")
-	want := schema.ParseGroupResource(crd.GetName())
-	for {
-		kinds, err := c.discover(ctx)
-		if err != nil {
+	for _, item := range versions {
+		version, _ := item.(map[string]any)
+		if version["served"] != true {
+			continue
+		}
+		name, _ := version["name"].(string)
+		served := schema.ParseGroupResource(crd.GetName()).WithVersion(name)
+		if err := c.awaitDiscovery(ctx, served); err != nil {
 			return err
 		}
-		if !slices.ContainsFunc(versions, func(item any) bool {
-			version, _ := item.(map[string]any)
-			return version["served"] == true && !slices.ContainsFunc(kinds, func(r resource) bool {
-				return r.Group == want.Group && r.plural == want.Resource && r.Version == version["name"]
-			})
-		}) {
-			return nil
+		if c.memory == nil {
+			c.startCache(ctx, served)
+		}
+	}
+	return nil
+}
+
+func (c *Cluster) awaitDiscovery(ctx context.Context, want schema.GroupVersionResource) error {
+	for {
+		kinds, err := c.discover(ctx)
+		if err != nil || slices.ContainsFunc(kinds, func(r resource) bool { return r.GroupVersion().WithResource(r.plural) == want }) {
+			return err
 		}
 		if err := pause(ctx, 20*time.Millisecond); err != nil {
 			return fmt.Errorf("waiting for it to be served: %w", err)
 		}
 	}
+}
+
+// startCache gets past the 429s with which a real server answers the first lists
+// of a kind. It gives up quietly, since a test may break conversion on purpose.
+func (c *Cluster) startCache(ctx context.Context, r schema.GroupVersionResource) {
+	_ = wait.PollUntilContextTimeout(ctx, 10*time.Millisecond, 5*time.Second, true, func(ctx context.Context) (bool, error) {
+		list := c.discovery.RESTClient().Get().AbsPath("apis", r.Group, r.Version, r.Resource).MaxRetries(0)
+		return !fault.IsThrottle(list.Param("resourceVersion", "0").Param("fieldSelector", "metadata.name=none").Do(ctx).Error()), nil
+	})
 }

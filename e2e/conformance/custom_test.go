@@ -100,6 +100,21 @@ func TestCRDLifecycle(t *testing.T) {
 	})
 }
 
+// A real server starts the cache of each version at its first request, and answers 429 until it is up.
+func TestAnAppliedCRDCanBeListedAtOnce(t *testing.T) {
+	t.Parallel()
+	conform(t, func(s *session) {
+		const version = `served: true, schema: {openAPIV3Schema: {type: object}}`
+		for i := range 8 {
+			group := fmt.Sprintf("g%d.$NS.test", i)
+			s.cluster.Apply(s.expand(`{` + crds.header + `, metadata: {name: bolts.` + group + `}, spec: {group: ` + group + `, scope: Cluster,
+				names: {kind: Bolt, plural: bolts}, versions: [{name: v1, storage: true, ` + version + `}, {name: v2, storage: false, ` + version + `}]}}`))
+			s.list(200, kind{path: "/apis/" + group + "/v1/bolts"}, "labelSelector=a")
+			s.list(200, kind{path: "/apis/" + group + "/v2/bolts"}, "labelSelector=a")
+		}
+	})
+}
+
 func TestDiscovery(t *testing.T) {
 	t.Parallel()
 	conform(t, func(s *session) {

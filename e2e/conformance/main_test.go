@@ -63,7 +63,6 @@ func newSession(t *testing.T, ns string, onServer bool, plane func(testing.TB) *
 	s.cluster.Timeout, s.config = patience, s.cluster.Config()
 	s.cluster.Apply(string(definition))
 	s.cluster.Apply(s.expand("{apiVersion: v1, kind: Namespace, metadata: {name: $NS}}"))
-	s.await(200, "GET", widgets.path+"?resourceVersion=0", "") // a new kind's cache answers 429 at first
 	return s
 }
 
