@@ -123,28 +123,34 @@ func (c *Cluster) apply(ctx context.Context, obj *unstructured.Unstructured) (*u
 
 // awaitServed returns once every version that a CRD serves is in discovery and can be listed.
 func (c *Cluster) awaitServed(ctx context.Context, crd *unstructured.Unstructured) error {
-	versions, _, _ := unstructured.NestedSlice(crd.Object, "spec", "versions")
-	for _, item := range versions {
-		version, _ := item.(map[string]any)
-		if version["served"] != true {
-			continue
-		}
-		name, _ := version["name"].(string)
-		served := schema.ParseGroupResource(crd.GetName()).WithVersion(name)
-		if err := c.awaitDiscovery(ctx, served); err != nil {
-			return err
-		}
-		if c.memory == nil {
-			c.startCache(ctx, served)
-		}
+	served := servedBy(crd)
+	if err := c.awaitDiscovery(ctx, served); err != nil || c.memory != nil {
+		return err
+	}
+	for _, r := range served {
+		c.startCache(ctx, r)
 	}
 	return nil
 }
 
-func (c *Cluster) awaitDiscovery(ctx context.Context, want schema.GroupVersionResource) error {
+func servedBy(crd *unstructured.Unstructured) (served []schema.GroupVersionResource) {
+	versions, _, _ := unstructured.NestedSlice(crd.Object, "spec", "versions")
+	for _, item := range versions {
+		version, _ := item.(map[string]any)
+		if name, _ := version["name"].(string); version["served"] == true {
+			served = append(served, schema.ParseGroupResource(crd.GetName()).WithVersion(name))
+		}
+	}
+	return served
+}
+
+func (c *Cluster) awaitDiscovery(ctx context.Context, wanted []schema.GroupVersionResource) error {
 	for {
 		kinds, err := c.discover(ctx)
-		if err != nil || slices.ContainsFunc(kinds, func(r resource) bool { return r.GroupVersion().WithResource(r.plural) == want }) {
+		missing := func(want schema.GroupVersionResource) bool {
+			return !slices.ContainsFunc(kinds, func(r resource) bool { return r.GroupVersion().WithResource(r.plural) == want })
+		}
+		if err != nil || !slices.ContainsFunc(wanted, missing) {
 			return err
 		}
 		if err := pause(ctx, 20*time.Millisecond); err != nil {
