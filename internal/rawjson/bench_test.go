@@ -6,8 +6,11 @@ import (
 	"bytes"
 	"encoding/json"
 	"fmt"
+	"math/rand/v2"
 	"os"
+	"regexp"
 	"runtime"
+	"slices"
 	"syscall"
 	"testing"
 	"time"
@@ -43,8 +46,7 @@ func BenchmarkFleet(b *testing.B) {
 	b.Run("split", func(b *testing.B) { measure(b, alike, split, Split.Value) })
 	b.Run("split-unlike", func(b *testing.B) { measure(b, unlike, split, Split.Value) })
 
-	// object.Packed saves this for each answer that is dropped within its pass.
-	b.Run("marshal", func(b *testing.B) {
+	encodeAll := func(b *testing.B, marshal func(any) ([]byte, error)) {
 		var objects []any
 		for _, data := range alike[:len(alike)/parents] {
 			objects = append(objects, unmarshal(data))
@@ -52,19 +54,32 @@ func BenchmarkFleet(b *testing.B) {
 		began := cpuTime(b)
 		for range b.N * parents {
 			for _, object := range objects {
-				if _, err := json.Marshal(object); err != nil {
+				if _, err := marshal(object); err != nil {
 					b.Fatal(err)
 				}
 			}
 		}
 		b.ReportMetric((cpuTime(b)-began).Seconds()/float64(b.N), "cpu-s")
-	})
+	}
+	b.Run("marshal", func(b *testing.B) { encodeAll(b, Marshal) })
+	b.Run("marshal-standard", func(b *testing.B) { encodeAll(b, json.Marshal) })
 }
 
-// fleet returns a copy of the children for each parent, named after it.
+// ownValues matches what no two objects have in common: the uids, the digests, the versions and the time of day.
+var ownValues = regexp.MustCompile(`[0-9a-f-]{36}|applyset-([\w-]{43})|(?:fingerprint|seal)\\":\\"([\w-]{16})|"resourceVersion":"(\d+)|T(\d\d:\d\d:\d\d)Z`)
+
+// fleet returns a copy of the children for each parent, named after it and with values of its own.
 func fleet(children []byte) (objects [][]byte) {
+	random := rand.New(rand.NewPCG(1, 1))
+	matches := ownValues.FindAllSubmatchIndex(children, -1)
 	for i := range parents {
 		renamed := bytes.ReplaceAll(children, []byte("app-00000"), fmt.Appendf(nil, "app-%05d", i))
+		for _, match := range matches {
+			match = slices.DeleteFunc(slices.Clone(match), func(at int) bool { return at < 0 })
+			for at := match[len(match)-2]; at < match[len(match)-1]; at++ { // the group, if there is one
+				renamed[at] = byte('0' + random.IntN(10))
+			}
+		}
 		objects = append(objects, bytes.Split(bytes.TrimSpace(renamed), []byte("\n"))...)
 	}
 	return objects
@@ -98,7 +113,7 @@ func measure[Form any](b *testing.B, objects [][]byte, store func([]byte) Form, 
 	b.ReportMetric(reading.Seconds()/float64(b.N), "read-cpu-s")
 }
 
-// liveHeap collects several times, since package unique frees a shape only in a later cycle.
+// liveHeap collects several times, since a shape is freed only in a cycle after its model.
 func liveHeap() int64 {
 	for range 3 {
 		runtime.GC()

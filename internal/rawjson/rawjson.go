@@ -1,5 +1,5 @@
-// Package rawjson reads JSON text that is already known to be valid, and keeps
-// like objects in less memory than their text. docs/performance.md has what that
+// Package rawjson reads JSON text that is already known to be valid, writes JSON data, and
+// keeps like objects in less memory than their text. docs/performance.md has what that
 // saves. The strings that it returns may share memory with the text.
 package rawjson
 
@@ -66,8 +66,8 @@ func (t Text) Field(name string) Text {
 type reader struct {
 	text string
 	at   int
-	// values fills the holes, if the text is a shape.
-	values string
+	// holes fills those of the text, if that is a shape.
+	holes holes
 	// fieldSet decodes a set of fields, if those are shared.
 	fieldSet func(text string) any
 	// clones says that no string value may keep the text alive.
@@ -107,7 +107,7 @@ func (r *reader) value() any {
 	case '{':
 		object := map[string]any{}
 		for r.at++; r.more(); {
-			name := r.string()
+			name := r.name()
 			object[name] = r.member(name)
 		}
 		return object
@@ -142,6 +142,7 @@ func (r *reader) skip() Text {
 	switch first {
 	case stringHole, wordHole:
 		r.at++
+		r.holes.next()
 	case '"':
 		r.quoted()
 	case '{', '[':
@@ -181,6 +182,9 @@ func (r *reader) string() string {
 	literal, escaped := r.quoted()
 	if !escaped {
 		return literal[1 : len(literal)-1]
+	}
+	if inner := literal[1 : len(literal)-1]; strings.Count(inner, `\`) == strings.Count(inner, `\"`) { // as in JSON that an annotation holds
+		return strings.ReplaceAll(inner, `\`, "")
 	}
 	// Go's escapes are JSON's, but for \/ and surrogate pairs, which Unquote refuses.
 	if s, err := strconv.Unquote(literal); err == nil {

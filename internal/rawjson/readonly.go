@@ -1,8 +1,6 @@
 package rawjson
 
 import (
-	"strings"
-
 	"github.com/bulkhead/bulkhead/internal/memo"
 )
 
@@ -17,7 +15,8 @@ func (t Text) ReadOnly() any {
 
 // ReadOnly is Value for a caller that changes nothing.
 func (s Split) ReadOnly() any {
-	r := reader{text: s.shape.Value(), values: s.values, fieldSet: fieldSet}
+	r := s.reader()
+	r.fieldSet = fieldSet
 	return r.value()
 }
 
@@ -28,14 +27,11 @@ func (r *reader) member(name string) any {
 	if r.fieldSet == nil || name != "fieldsV1" || r.peek() != '{' {
 		return r.value()
 	}
-	start := r.at
-	if text := string(r.skip()); !hasHole(text) { // else it is a user's field of that name
-		return r.fieldSet(text)
+	before := *r
+	text := r.skip()
+	if hasNoHole := len(r.holes.changes) == len(before.holes.changes); hasNoHole { // else it names an owner, or is a user's field of that name
+		return r.fieldSet(string(text))
 	}
-	r.at = start
+	*r = before
 	return r.value()
-}
-
-func hasHole(text string) bool {
-	return strings.IndexByte(text, stringHole) >= 0 || strings.IndexByte(text, wordHole) >= 0
 }
