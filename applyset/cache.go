@@ -7,10 +7,11 @@ import (
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/bulkhead/bulkhead/applyset/internal/decide"
+	"github.com/bulkhead/bulkhead/applyset/internal/stored"
 	"github.com/bulkhead/bulkhead/contract"
-	"github.com/bulkhead/bulkhead/internal/marks"
 	"github.com/bulkhead/bulkhead/internal/object"
 )
 
@@ -59,22 +60,22 @@ var (
 
 // HasSeen tells the Applier that its cache has a version of a parent's child or state object. It reports whether a pass has
 // dealt with that version already, so that it calls for no other. No pass of the parent may run meanwhile.
-func (a *Applier) HasSeen(parent Ref, child *unstructured.Unstructured) bool {
+func (a *Applier) HasSeen(parent, child Ref, uid types.UID, resourceVersion string) bool {
 	m := a.parents.find(parent)
 	if m == nil {
 		return false
 	}
-	if object.Label(child, marks.State) != "" {
+	isState := child.Kind == stored.StateKind.Kind && child == stateStore{applier: a, set: stored.NewSet(a.opts.Name, parent)}.ref()
+	if isState {
 		m.edit(func(n *notes) {
-			if !n.state.IsNewerThan(child) {
+			if n.state != nil && !object.Older(resourceVersion, n.state.ResourceVersion) {
 				n.state = nil
 			}
 		})
-		return object.AtMost(child.GetResourceVersion(), m.read().stateVersion)
+		return object.AtMost(resourceVersion, m.read().stateVersion)
 	}
-	ref := RefOf(child)
-	m.recent.dropCached(object.ScopeOf(ref), child.GetResourceVersion())
-	return m.memo(decide.Key{Ref: ref}).Covers(child)
+	m.recent.dropCached(object.ScopeOf(child), resourceVersion)
+	return m.memo(decide.Key{Ref: child}).Covers(uid, resourceVersion)
 }
 
 // IsForeignChange reports whether a change to a parent's child leaves alone all that is wanted of it, and names its node.

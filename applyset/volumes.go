@@ -25,15 +25,14 @@ func (r *removal) withVolumes(ctx context.Context, m decide.Member) decide.Membe
 		return m
 	}
 	memo := r.memory.memo(m.Key)
-	if memo.VolumeOwner == m.Object.GetUID() {
+	if memo.OwnsVolume(m.Object.GetUID()) {
 		m.OwnsVolumes = true
 		return m
 	}
 	volumes, err := inspection{r.driver, r.cluster.client.AsItself()}.volumesOf(ctx, m.Object)
 	m.OwnsVolumes = len(volumes) > 0 || err != nil
 	if len(volumes) > 0 {
-		memo.VolumeOwner = m.Object.GetUID()
-		r.memory.keep(m.Key, memo)
+		r.memory.keep(m.Key, memo.OwningVolume(m.Object.GetUID()))
 	}
 	if err != nil && !apierrors.IsForbidden(err) {
 		m.Verdict = decide.Verdict{Action: Failed, Failure: decide.Classify(m.Key.Ref, fmt.Errorf("looking for its volumes: %w", err))}

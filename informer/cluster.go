@@ -57,6 +57,7 @@ type Cluster struct {
 func (r *Registry) WatchAll(opts ClusterOptions) (*Cluster, error) {
 	opts.Namespaces = slices.Compact(slices.Sorted(slices.Values(opts.Namespaces)))
 	opts.Indexes = maps.Clone(opts.Indexes)
+	opts.LabelIndexes = slices.Clone(opts.LabelIndexes)
 	if slices.Contains(opts.Namespaces, "") {
 		return nil, errors.New("watch of all kinds: a namespace is empty")
 	}
@@ -152,9 +153,9 @@ func (c *Cluster) List() (objects []unstructured.Unstructured, missing []Health)
 	return c.gather((*Lease).List)
 }
 
-// ByIndex is List for the objects that have a value in one of the options' Indexes.
+// ByIndex is List for the objects that have a value in one of the options' indexes.
 func (c *Cluster) ByIndex(index, value string) (objects []unstructured.Unstructured, missing []Health, err error) {
-	if c.opts.Indexes[index] == nil {
+	if c.opts.Indexes[index] == nil && !slices.Contains(c.opts.LabelIndexes, index) {
 		return nil, nil, fmt.Errorf("watch of all kinds: there is no index %q", index)
 	}
 	objects, missing = c.gather(func(l *Lease) (*unstructured.UnstructuredList, error) { return l.ByIndex(index, value) })

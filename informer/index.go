@@ -5,12 +5,32 @@ import (
 	"strings"
 )
 
-// An index finds objects by the values that a user's function gives them.
+// An index finds objects by the values that its indexer gives them.
 type index struct {
-	name    string
-	extract func(Object) []string
+	indexer
 	leases  int
 	buckets map[string]*bucket
+}
+
+// An indexer gives an object its values. The leases of a watch share the index of those with one name.
+type indexer struct {
+	name    string
+	extract func(*object) []string
+}
+
+func byFunction(name string, extract func(Object) []string) indexer {
+	return indexer{indexName(name), func(o *object) []string { return slices.Clone(extract(o.shared())) }}
+}
+
+func indexName(name string) string { return "index " + name }
+
+func byLabel(label string) indexer {
+	return indexer{"label " + label, func(o *object) []string {
+		if value, found := o.label(label); found {
+			return []string{value}
+		}
+		return nil
+	}}
 }
 
 // A bucket has the objects with one value. Most are small, and a map for each would take more memory than they do.
@@ -26,15 +46,12 @@ type seat struct {
 	at     int
 }
 
-// valuesOf runs the user's function. If that panics, the object has no values.
+// valuesOf may run a user's function. If that panics, the object has no values.
 func (w *watcher) valuesOf(x *index, o *object) (values []string) {
 	if !o.isReadable() {
 		return nil
 	}
-	w.registry.guard(w.target, "index "+x.name, func() { values = slices.Clone(x.extract(o.shared())) })
-	for i := range values {
-		values[i] = strings.Clone(values[i]) // not a slice of the object's text
-	}
+	w.registry.guard(w.target, x.name, func() { values = x.extract(o) })
 	slices.Sort(values)
 	return slices.Compact(values)
 }
@@ -43,8 +60,8 @@ func (x *index) add(o *object, values []string) {
 	for _, value := range values {
 		b := x.buckets[value]
 		if b == nil {
-			b = &bucket{index: x, value: value}
-			x.buckets[value] = b
+			b = &bucket{index: x, value: strings.Clone(value)} // not a slice of the object's text
+			x.buckets[b.value] = b
 		}
 		o.seats = append(o.seats, seat{b, len(b.objects)})
 		b.objects = append(b.objects, o)

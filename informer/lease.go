@@ -10,7 +10,6 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/tools/cache"
 )
 
@@ -19,6 +18,8 @@ type WatchOptions struct {
 	// OnEvent hears of each change after the cache has it, starting with an
 	// Added for each object that is already there.
 	OnEvent func(Event)
+	// OnChange hears the same, and decodes only what it asks for. That is cheaper if most changes are of no interest.
+	OnChange func(Change)
 	// Handler is a client-go handler that hears the same. It always gets
 	// *unstructured.Unstructured, never a tombstone.
 	Handler cache.ResourceEventHandler
@@ -29,6 +30,8 @@ type WatchOptions struct {
 	// its name, so one name must mean one function. A function must be quick,
 	// leave its argument as it is, and not call into this package.
 	Indexes map[string]func(*unstructured.Unstructured) []string
+	// LabelIndexes are labels to index by, each under its own name. They need no object decoded.
+	LabelIndexes []string
 	// Transform edits each object before it is stored, usually to drop fields.
 	// It cannot change the name, namespace, uid or resourceVersion. If it
 	// panics, the object is stored as it came. A lease with a Transform has a
@@ -47,18 +50,23 @@ func (o WatchOptions) validate() error {
 		if o.Indexes[name] == nil {
 			return fmt.Errorf("index %q has no function", name)
 		}
+		if slices.Contains(o.LabelIndexes, name) {
+			return fmt.Errorf("index %q is in both Indexes and LabelIndexes", name)
+		}
 	}
 	return nil
 }
 
-// Event is one change to a cache. Its objects are shared and must not be changed.
-type Event struct {
-	// Type is watch.Added, watch.Modified or watch.Deleted.
-	Type watch.EventType
-	// Object is the new state, or for Deleted the last known one. Old is set for Modified only.
-	Object, Old *unstructured.Unstructured
-	// Initial says that the object is Added only because the watch or the lease is new.
-	Initial bool
+// indexes returns those that the options ask for, by the name that they are read under.
+func (o WatchOptions) indexes() map[string]indexer {
+	indexes := map[string]indexer{}
+	for name, extract := range o.Indexes {
+		indexes[name] = byFunction(name, func(decoded Object) []string { return extract(decoded.(*unstructured.Unstructured)) })
+	}
+	for _, label := range o.LabelIndexes {
+		indexes[label] = byLabel(label)
+	}
+	return indexes
 }
 
 // Lease is one user's hold on a watch. Its reads never block on the server,
@@ -77,7 +85,7 @@ type Lease struct {
 func newLease(w *watcher, opts WatchOptions) *Lease {
 	l := &Lease{
 		watcher:  w,
-		queue:    &queue{registry: w.registry, target: w.target, onEvent: opts.OnEvent, onHealth: opts.OnHealth, handler: opts.Handler},
+		queue:    &queue{registry: w.registry, target: w.target, onEvent: opts.OnEvent, onChange: opts.OnChange, onHealth: opts.OnHealth, handler: opts.Handler},
 		indexes:  map[string]*index{},
 		decode:   (*object).decode,
 		released: make(chan struct{}),
@@ -85,7 +93,7 @@ func newLease(w *watcher, opts WatchOptions) *Lease {
 	if opts.ReadOnly {
 		l.decode = (*object).readOnly
 	}
-	w.attach(l, opts.Indexes)
+	w.attach(l, opts.indexes())
 	return l
 }
 

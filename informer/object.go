@@ -2,7 +2,6 @@ package informer
 
 import (
 	"cmp"
-	"encoding/json"
 	"reflect"
 	"strings"
 	"sync"
@@ -87,7 +86,7 @@ func (o *object) apply(transform func(*unstructured.Unstructured)) {
 	u := o.decode()
 	transform(u)
 	u.SetName(o.name) // restores the metadata, should that be gone
-	data, err := json.Marshal(u.Object)
+	data, err := rawjson.Marshal(u.Object)
 	if err != nil {
 		panic(err) // the transform's fault, and reported as such
 	}
@@ -106,6 +105,10 @@ func (o *object) fallBackTo(before *object) {
 	}
 }
 
+func (o *object) label(key string) (value string, found bool) {
+	return o.content.StringAt("metadata", "labels", key)
+}
+
 // decode returns a copy for the caller to keep.
 func (o *object) decode() *unstructured.Unstructured { return o.completed(o.content.Value()) }
 
@@ -121,6 +124,7 @@ func (o *object) completed(value any) *unstructured.Unstructured {
 	if metadata, ok := content["metadata"].(map[string]any); ok {
 		for _, field := range [...][2]string{{"namespace", o.namespace}, {"name", o.name}, {"uid", o.uid}, {"resourceVersion", o.version}} {
 			if field[1] != "" {
+				delete(metadata, field[0]) // or a map of eight, as most are, would grow
 				metadata[field[0]] = field[1]
 			}
 		}

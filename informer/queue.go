@@ -3,7 +3,6 @@ package informer
 import (
 	"sync"
 
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/tools/cache"
 )
@@ -16,6 +15,7 @@ type queue struct {
 	registry *Registry
 	target   Target
 	onEvent  func(Event)
+	onChange func(Change)
 	onHealth func(Health)
 	handler  cache.ResourceEventHandler
 
@@ -33,7 +33,7 @@ type notice struct {
 	health *Health
 }
 
-func (q *queue) wantsEvents() bool { return q.onEvent != nil || q.handler != nil }
+func (q *queue) wantsEvents() bool { return q.onEvent != nil || q.onChange != nil || q.handler != nil }
 
 func (q *queue) pushChange(c change) {
 	if !q.wantsEvents() {
@@ -128,25 +128,27 @@ func (q *queue) drain() {
 
 func (q *queue) tell(c change) {
 	if c.before.isReadable() && c.before.uid != c.after.uid { // the name has passed to another object
-		q.deliver(watch.Deleted, c.before.shared(), nil, false)
+		q.deliver(watch.Deleted, c.before, nil, false)
 		c.before = nil
 	}
 	switch {
 	case !c.after.isReadable():
 	case c.gone:
-		q.deliver(watch.Deleted, c.after.shared(), nil, false)
+		q.deliver(watch.Deleted, c.after, nil, false)
 	case c.before.isReadable():
-		q.deliver(watch.Modified, c.after.shared(), c.before.shared(), false)
+		q.deliver(watch.Modified, c.after, c.before, false)
 	default:
-		q.deliver(watch.Added, c.after.shared(), nil, c.initial)
+		q.deliver(watch.Added, c.after, nil, c.initial)
 	}
 }
 
-func (q *queue) deliver(kind watch.EventType, object, old Object, initial bool) {
+func (q *queue) deliver(kind watch.EventType, o, old *object, initial bool) {
+	c := Change{Type: kind, Object: (*Entry)(o), Old: (*Entry)(old), Initial: initial}
+	if q.onChange != nil {
+		q.registry.guard(q.target, "OnChange", func() { q.onChange(c) })
+	}
 	if q.onEvent != nil {
-		event := Event{Type: kind, Object: object.(*unstructured.Unstructured), Initial: initial}
-		event.Old, _ = old.(*unstructured.Unstructured)
-		q.registry.guard(q.target, "OnEvent", func() { q.onEvent(event) })
+		q.registry.guard(q.target, "OnEvent", func() { q.onEvent(c.Event()) })
 	}
 	if q.handler == nil {
 		return
@@ -154,11 +156,11 @@ func (q *queue) deliver(kind watch.EventType, object, old Object, initial bool) 
 	q.registry.guard(q.target, "Handler", func() {
 		switch kind {
 		case watch.Added:
-			q.handler.OnAdd(object, initial)
+			q.handler.OnAdd(o.shared(), initial)
 		case watch.Modified:
-			q.handler.OnUpdate(old, object)
+			q.handler.OnUpdate(old.shared(), o.shared())
 		default:
-			q.handler.OnDelete(object)
+			q.handler.OnDelete(o.shared())
 		}
 	})
 }

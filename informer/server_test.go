@@ -49,7 +49,7 @@ func (s *server) put(name, uid, color string) {
 func (s *server) record(event, name, uid, color string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	text := fmt.Sprintf(`{"metadata":{"name":%q,"uid":%q,"resourceVersion":"%d"},"color":%q}`, name, uid, len(s.events)+2, color)
+	text := fmt.Sprintf(`{"metadata":{"name":%q,"uid":%q,"resourceVersion":"%d","labels":{"color":%q}},"color":%[4]q}`, name, uid, len(s.events)+2, color)
 	if s.objects[name] = text; event == "DELETED" {
 		delete(s.objects, name)
 	}

@@ -80,7 +80,7 @@ func (t *TypedLease) List() (objects []Object, missing []*DecodeError, err error
 // ByIndex is List for the objects that have a value in an index. Any that is missing may have that value too.
 func (t *TypedLease) ByIndex(index, value string) (objects []Object, missing []*DecodeError, err error) {
 	return t.list(func(w *watcher) ([]Object, error) {
-		x := w.indexes[index]
+		x := w.indexes[indexName(index)]
 		if x == nil {
 			return nil, fmt.Errorf("watch of %s: there is no index %q", w.target, index)
 		}
@@ -120,7 +120,7 @@ func (t *TypedLease) AddIndex(name string, extract func(Object) []string) {
 	w := t.lease.watcher
 	w.writing.Lock()
 	defer w.writing.Unlock()
-	w.holdIndex(name, extract)
+	w.holdIndex(byFunction(name, extract))
 }
 
 // Subscription is one handler of a typed watch.

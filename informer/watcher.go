@@ -8,7 +8,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 )
 
@@ -65,13 +64,13 @@ func newWatcher(r *Registry, target Target, form form) *watcher {
 }
 
 // attach gives a lease its indexes, and what it missed.
-func (w *watcher) attach(l *Lease, indexes map[string]func(*unstructured.Unstructured) []string) {
+func (w *watcher) attach(l *Lease, indexes map[string]indexer) {
 	if len(indexes) > 0 {
 		w.writing.Lock()
 		defer w.writing.Unlock()
 	}
-	for name, extract := range indexes {
-		l.indexes[name] = w.holdIndex(name, func(o Object) []string { return extract(o.(*unstructured.Unstructured)) })
+	for name, by := range indexes {
+		l.indexes[name] = w.holdIndex(by)
 	}
 
 	w.mu.Lock()
@@ -87,14 +86,14 @@ func (w *watcher) attach(l *Lease, indexes map[string]func(*unstructured.Unstruc
 	}
 }
 
-// holdIndex returns the named index, and builds it if need be. The caller holds w.writing.
-func (w *watcher) holdIndex(name string, extract func(Object) []string) *index {
+// holdIndex returns an indexer's index, and builds it if need be. The caller holds w.writing.
+func (w *watcher) holdIndex(by indexer) *index {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	x := w.indexes[name]
+	x := w.indexes[by.name]
 	if x == nil {
 		w.mu.Unlock()
-		x = &index{name: name, extract: extract, buckets: map[string]*bucket{}}
+		x = &index{indexer: by, buckets: map[string]*bucket{}}
 		values := map[*object][]string{}
 		for _, o := range w.objects {
 			values[o] = w.valuesOf(x, o)
@@ -103,7 +102,7 @@ func (w *watcher) holdIndex(name string, extract func(Object) []string) *index {
 		for o := range values {
 			x.add(o, values[o])
 		}
-		w.indexes[name] = x
+		w.indexes[by.name] = x
 	}
 	x.leases++
 	return x
@@ -115,10 +114,10 @@ func (w *watcher) detach(l *Lease, lastHealth bool) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	delete(w.leases, l)
-	for name, x := range l.indexes {
+	for _, x := range l.indexes {
 		x.leases--
 		if x.leases == 0 {
-			delete(w.indexes, name)
+			delete(w.indexes, x.name)
 			for _, o := range w.objects {
 				o.seats = slices.DeleteFunc(o.seats, func(s seat) bool { return s.bucket.index == x })
 			}

@@ -4,7 +4,6 @@ package kube
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"iter"
 	"time"
 
@@ -18,6 +17,7 @@ import (
 	"k8s.io/client-go/util/flowcontrol"
 
 	"github.com/bulkhead/bulkhead/internal/object"
+	"github.com/bulkhead/bulkhead/internal/rawjson"
 )
 
 const (
@@ -167,7 +167,7 @@ func Lenient(manager string) metav1.PatchOptions {
 }
 
 func (c *Client) patch(ctx context.Context, at Address, how types.PatchType, body map[string]any, opts metav1.PatchOptions) (*unstructured.Unstructured, error) {
-	data, err := json.Marshal(body)
+	data, err := rawjson.Marshal(body)
 	if err != nil {
 		return nil, err
 	}

@@ -4,7 +4,6 @@ package object
 import (
 	"crypto/sha256"
 	"encoding/base64"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
@@ -73,7 +72,7 @@ func Terminating(object *unstructured.Unstructured) bool {
 
 // Copy is a deep copy that takes plain Go values too, such as an int.
 func Copy(object map[string]any) (copied map[string]any, err error) {
-	data, err := json.Marshal(object)
+	data, err := rawjson.Marshal(object)
 	if err != nil {
 		return nil, err
 	}
@@ -89,7 +88,7 @@ func Digest(data []byte) string {
 
 // DigestJSON is the Digest of values that came from JSON.
 func DigestJSON(values ...any) string {
-	data, _ := json.Marshal(values) // so they marshal
+	data, _ := rawjson.Marshal(values) // so they marshal
 	return Digest(data)
 }
 

@@ -1,7 +1,6 @@
 package object
 
 import (
-	"encoding/json"
 	"sync"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -34,7 +33,7 @@ func (p *Packed) Shrink() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.content != nil {
-		data, _ := json.Marshal(p.content) // it came from JSON
+		data, _ := rawjson.Marshal(p.content) // it came from JSON
 		p.content = nil
 		p.text = rawjson.Text(data)
 	}

@@ -1,6 +1,6 @@
 package object
 
-import "encoding/json"
+import "github.com/bulkhead/bulkhead/internal/rawjson"
 
 // MergePatch returns the JSON merge patch that makes one map into another.
 // jsonpatch.CreateMergePatch would round a large integer, since it reads every number as a float.
@@ -27,7 +27,7 @@ func MergePatch(from, to map[string]any) map[string]any {
 
 // Text spells a value so that equal ones match, whatever Go types hold them.
 func Text(value any) string {
-	data, err := json.Marshal(value)
+	data, err := rawjson.Marshal(value)
 	if err != nil {
 		return err.Error() // sending it reports the same
 	}

@@ -35,13 +35,13 @@ type Cache struct {
 	// hasWaited says that a cache which is catching up has left the pass with no way to read.
 	hasWaited bool
 	unwatched []informer.Health
-	members   map[*informer.Lease]*members
+	members   map[*watch]*members
 }
 
 // BeginPass returns the cache for a pass of a parent. The caller must call End.
 func (ws *Watches) BeginPass(p *Parent) *Cache {
 	ws.markUnread(p)
-	return &Cache{home: ws, watches: ws, parent: p, members: map[*informer.Lease]*members{}}
+	return &Cache{home: ws, watches: ws, parent: p, members: map[*watch]*members{}}
 }
 
 // End gives up the parent's share in the watches that the pass has not read.
@@ -80,8 +80,8 @@ type members struct {
 	served map[string]bool
 }
 
-func (c *Cache) readMembers(lease *informer.Lease, id string) (*members, error) {
-	list, err := lease.ByIndex(setIndex, id)
+func (c *Cache) readMembers(ws *Watches, w *watch, id string) (*members, error) {
+	list, err := ws.membersOf(w, id)
 	if err != nil {
 		return nil, err
 	}
@@ -89,7 +89,7 @@ func (c *Cache) readMembers(lease *informer.Lease, id string) (*members, error) 
 	for _, item := range list.Items {
 		m.items[item.GetNamespace()] = append(m.items[item.GetNamespace()], item)
 	}
-	c.members[lease] = m
+	c.members[w] = m
 	return m, nil
 }
 
@@ -104,12 +104,12 @@ func (c *Cache) State(ctx context.Context, namespace, id string) (*unstructured.
 }
 
 func (c *Cache) membersIn(ctx context.Context, ws *Watches, key watchKey, namespace, id string) (list *unstructured.UnstructuredList, err error) {
-	err = c.read(ctx, ws, key, func(lease *informer.Lease) (err error) {
+	err = c.read(ctx, ws, key, func(w *watch) (err error) {
 		c.mu.Lock()
 		defer c.mu.Unlock()
-		m := c.members[lease]
+		m := c.members[w]
 		if m == nil || m.served[namespace] {
-			if m, err = c.readMembers(lease, id); err != nil {
+			if m, err = c.readMembers(ws, w, id); err != nil {
 				return err
 			}
 		}
@@ -122,8 +122,8 @@ func (c *Cache) membersIn(ctx context.Context, ws *Watches, key watchKey, namesp
 
 // Version implements [applyset.Cache].
 func (c *Cache) Version(ctx context.Context, kind schema.GroupVersionKind, namespace string) (version string, err error) {
-	err = c.read(ctx, c.watches, c.watches.childrenKey(kind, namespace), func(lease *informer.Lease) (err error) {
-		version, err = lease.ResourceVersion()
+	err = c.read(ctx, c.watches, c.watches.childrenKey(kind, namespace), func(w *watch) (err error) {
+		version, err = w.lease.ResourceVersion()
 		return err
 	})
 	return version, err
@@ -135,9 +135,9 @@ func (c *Cache) Locate(id string) (locations []applyset.Location) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	for _, w := range running {
-		m := c.members[w.lease]
+		m := c.members[w]
 		if m == nil {
-			m, _ = c.readMembers(w.lease, id)
+			m, _ = c.readMembers(c.watches, w, id)
 		}
 		location := applyset.Location{Kind: w.key.Kind}
 		if m != nil {
@@ -156,8 +156,8 @@ func (c *Cache) Objects(ctx context.Context, q contract.Query) (objects []*unstr
 	} else {
 		target.LabelSelector = q.Selector.String()
 	}
-	err = c.read(ctx, c.watches, watchKey{Target: target}, func(lease *informer.Lease) error {
-		list, err := lease.List()
+	err = c.read(ctx, c.watches, watchKey{Target: target}, func(w *watch) error {
+		list, err := w.lease.List()
 		for i := 0; err == nil && i < len(list.Items); i++ {
 			objects = append(objects, &list.Items[i])
 		}
@@ -172,7 +172,7 @@ func (c *Cache) Unserved(kind schema.GroupVersionKind) error {
 }
 
 // read goes through a watch, which from now on wakes the parent.
-func (c *Cache) read(ctx context.Context, ws *Watches, key watchKey, read func(*informer.Lease) error) error {
+func (c *Cache) read(ctx context.Context, ws *Watches, key watchKey, read func(*watch) error) error {
 	w, err := ws.use(c.parent, key)
 	if err != nil {
 		return err
@@ -180,7 +180,7 @@ func (c *Cache) read(ctx context.Context, ws *Watches, key watchKey, read func(*
 	if w == nil {
 		return applyset.ErrNotCached
 	}
-	err = read(w.lease)
+	err = read(w)
 	if unknown, ok := errors.AsType[*informer.UnknownError](err); ok {
 		return c.explain(ctx, ws, key, unknown)
 	}

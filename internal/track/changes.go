@@ -24,14 +24,18 @@ type Settlement struct {
 
 // A change is an event of a child or a reference that waits to be judged.
 type change struct {
-	informer.Event
-	ofChild  bool
+	informer.Change
+	watch    *watch
 	priority queue.Priority
 }
 
-func (c change) String() string {
-	return contract.RefOf(c.Object).String() + " was " + strings.ToLower(string(c.Type))
+func (c change) ref() contract.Ref {
+	kind := c.watch.key.Kind
+	name := c.Object.Name()
+	return contract.Ref{Group: kind.Group, Kind: kind.Kind, Namespace: name.Namespace, Name: name.Name}
 }
+
+func (c change) String() string { return c.ref().String() + " was " + strings.ToLower(string(c.Type)) }
 
 // hear wakes a parent if a change matters. During a pass, that is judged at its end.
 func (t *Parents) hear(p *Parent, c change) {
@@ -53,7 +57,8 @@ func (t *Parents) judgeChanges(p *Parent) {
 }
 
 func (t *Parents) matters(p *Parent, c change) bool {
-	isEcho := c.ofChild && c.Type != apiwatch.Deleted && t.applier.HasSeen(p.Ref, c.Object)
+	isOfChild := c.watch.key.members
+	isEcho := isOfChild && c.Type != apiwatch.Deleted && t.applier.HasSeen(p.Ref, c.ref(), c.Object.UID(), c.Object.ResourceVersion())
 	switch {
 	case p.Settled == nil:
 		return true
@@ -63,12 +68,13 @@ func (t *Parents) matters(p *Parent, c change) bool {
 		return true
 	}
 	g := p.Settled.Graph
-	if c.ofChild {
-		node, isForeign := t.applier.IsForeignChange(p.Ref, c.Old, c.Object)
-		return !isForeign || g.Notices(node, c.Old, c.Object)
+	event := c.Event()
+	if isOfChild {
+		node, isForeign := t.applier.IsForeignChange(p.Ref, event.Old, event.Object)
+		return !isForeign || g.Notices(node, event.Old, event.Object)
 	}
 	return slices.ContainsFunc(g.Nodes(), func(n graph.NodeInfo) bool {
 		readsOthers := len(n.Kinds) > 0 && !n.MakesChildren()
-		return readsOthers && g.Notices(n.ID, c.Old, c.Object)
+		return readsOthers && g.Notices(n.ID, event.Old, event.Object)
 	})
 }

@@ -1,16 +1,12 @@
 package track
 
 import (
-	"cmp"
 	"maps"
 	"slices"
 
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	apiwatch "k8s.io/apimachinery/pkg/watch"
 
-	"github.com/bulkhead/bulkhead/applyset"
 	"github.com/bulkhead/bulkhead/informer"
-	"github.com/bulkhead/bulkhead/internal/object"
 	"github.com/bulkhead/bulkhead/internal/queue"
 )
 
@@ -33,32 +29,27 @@ func (ws *Watches) priorityFor(w *watch) queue.Priority {
 	return queue.Drift
 }
 
-func (ws *Watches) tellUsers(w *watch, event informer.Event) {
-	c := change{Event: event, priority: ws.priorityFor(w)}
+func (ws *Watches) tellUsers(w *watch, heard informer.Change) {
+	c := change{Change: heard, watch: w, priority: ws.priorityFor(w)}
 	for _, p := range inOrder(ws.usersOf(w)) {
 		ws.Parents.hear(p, c)
 	}
 }
 
-func (ws *Watches) tellOwners(event informer.Event) {
-	c := change{Event: event, ofChild: true, priority: queue.Drift}
-	if event.Initial {
+func (ws *Watches) tellOwners(w *watch, heard informer.Change) {
+	c := change{Change: heard, watch: w, priority: queue.Drift}
+	if c.Initial {
 		c.priority = queue.Resync
 	}
-	owners := []string{setOf(event.Object)}
-	if event.Old != nil {
-		owners = slices.Compact(append(owners, setOf(event.Old)))
+	owners := []string{c.Object.Label(ws.setLabel(w))}
+	if c.Old != nil {
+		owners = slices.Compact(append(owners, c.Old.Label(ws.setLabel(w))))
 	}
 	for _, id := range owners {
 		if p := ws.Parents.WithID(id); p != nil {
 			ws.Parents.hear(p, c)
-		} else if event.Type != apiwatch.Deleted {
-			ws.lost.note(event.Object)
+		} else if ws.isOfStates(w) && c.Type != apiwatch.Deleted {
+			ws.lost.note(c.Object.Decode())
 		}
 	}
-}
-
-// setOf returns the id of the set that a child or a state object belongs to.
-func setOf(o *unstructured.Unstructured) string {
-	return cmp.Or(object.Label(o, applyset.PartOfLabel), object.Label(o, applyset.StateOfLabel))
 }

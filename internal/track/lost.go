@@ -56,7 +56,7 @@ func (ws *Watches) noteLostStateOf(p *Parent) {
 		if !ws.isOfStates(w) {
 			continue
 		}
-		list, err := w.lease.ByIndex(setIndex, p.ID)
+		list, err := ws.membersOf(w, p.ID)
 		for i := 0; err == nil && i < len(list.Items); i++ {
 			ws.lost.note(&list.Items[i])
 		}

@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"github.com/bulkhead/bulkhead/applyset"
 	"github.com/bulkhead/bulkhead/informer"
 )
 
@@ -85,7 +86,18 @@ func (ws *Watches) childrenKey(kind schema.GroupVersionKind, namespace string) w
 	return key
 }
 
-const setIndex = "bulkhead/set"
+// setLabel has the id of the set that a watch's objects belong to.
+func (ws *Watches) setLabel(w *watch) string {
+	if ws.isOfStates(w) {
+		return applyset.StateOfLabel
+	}
+	return applyset.PartOfLabel
+}
+
+// membersOf reads a set's objects from a watch of children or of state objects.
+func (ws *Watches) membersOf(w *watch, id string) (*unstructured.UnstructuredList, error) {
+	return w.lease.ByIndex(ws.setLabel(w), id)
+}
 
 // use makes p a user of a watch before p reads it, so that no change goes
 // unheard. The watch is nil if it has nothing to offer: the engine is not running.
@@ -129,7 +141,7 @@ func (ws *Watches) open(w *watch) (err error) {
 	opts := informer.WatchOptions{
 		ShareByName: !w.key.members,
 		ReadOnly:    true,
-		OnEvent:     func(event informer.Event) { ws.tellUsers(w, event) },
+		OnChange:    func(c informer.Change) { ws.tellUsers(w, c) },
 		OnHealth: func(health informer.Health) {
 			ws.Parents.Wake("the watch of "+health.Target.String()+" is "+string(health.State), ws.priorityFor(w), ws.usersOf(w)...)
 			ws.onHealth()
@@ -137,10 +149,8 @@ func (ws *Watches) open(w *watch) (err error) {
 		},
 	}
 	if w.key.members {
-		opts.OnEvent = ws.tellOwners
-		opts.Indexes = map[string]func(*unstructured.Unstructured) []string{setIndex: func(child *unstructured.Unstructured) []string {
-			return []string{setOf(child)}
-		}}
+		opts.OnChange = func(c informer.Change) { ws.tellOwners(w, c) }
+		opts.LabelIndexes = []string{ws.setLabel(w)}
 	}
 	w.lease, err = ws.Registry.Watch(w.key.Target, opts)
 	if err == nil && w.key.members {
@@ -178,7 +188,7 @@ func (ws *Watches) ofChildrenInOrder() (running []*watch) {
 // KindsWith names the kinds of which the caches have children of a set.
 func (ws *Watches) KindsWith(id string) (kinds []string) {
 	for _, w := range ws.ofChildrenInOrder() {
-		if list, err := w.lease.ByIndex(setIndex, id); err == nil && len(list.Items) > 0 && !ws.isOfStates(w) {
+		if list, err := ws.membersOf(w, id); err == nil && len(list.Items) > 0 && !ws.isOfStates(w) {
 			kinds = append(kinds, w.key.Kind.GroupKind().String())
 		}
 	}

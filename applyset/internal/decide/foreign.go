@@ -4,6 +4,7 @@ import (
 	"reflect"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/bulkhead/bulkhead/internal/fieldset"
 	"github.com/bulkhead/bulkhead/internal/marks"
@@ -11,8 +12,8 @@ import (
 )
 
 // Covers reports whether an object was found right in this version or a later one.
-func (m Memo) Covers(live *unstructured.Unstructured) bool {
-	return m.uid == live.GetUID() && object.AtMost(live.GetResourceVersion(), m.version)
+func (m Memo) Covers(uid types.UID, resourceVersion string) bool {
+	return m.uid == sumOf(uid) && object.AtMost(resourceVersion, m.version)
 }
 
 // IsForeignChange reports whether a change is only to annotations and a status that are not the manager's.

@@ -33,7 +33,7 @@ func (t *Write) judge(set *Set, now time.Time) Request {
 	}
 	t.Ours = t.Live != nil && t.isOurs(set)
 	switch {
-	case t.Live == nil && t.Memo.uid != "":
+	case t.Live == nil && t.Memo.uid != 0:
 		t.intend(contract.ActionCreated, contract.CauseMissing)
 	case t.Live == nil:
 		t.intend(contract.ActionCreated, contract.CauseNew)
@@ -76,7 +76,7 @@ func (t *Write) judge(set *Set, now time.Time) Request {
 
 func (t *Write) isOurs(set *Set) bool {
 	label := object.Label(t.Live, marks.PartOf)
-	isRemembered := t.Memo.uid != "" && t.Memo.uid == t.Live.GetUID()
+	isRemembered := t.Memo.uid != 0 && t.Memo.uid == sumOf(t.Live.GetUID())
 	isInNoOtherSet := label == "" || label == set.ID
 	if isRemembered && isInNoOtherSet {
 		return true
@@ -130,7 +130,7 @@ func (t *Write) awaitDeletion(set *Set) {
 func (t *Write) judgeMember(set *Set) (needsSchema bool) {
 	annotation := object.Annotation(t.Live, marks.Member)
 	wantHasChanged := annotation != "" && annotation != t.want.annotation
-	if t.Memo.uid == t.Live.GetUID() && t.Memo.wanted != "" { // the memo also covers secret values
+	if t.Memo.uid == sumOf(t.Live.GetUID()) && t.Memo.wanted != 0 { // the memo also covers secret values
 		wantHasChanged = t.Memo.wanted != t.content.digest
 	}
 	switch {

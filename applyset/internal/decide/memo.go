@@ -1,6 +1,7 @@
 package decide
 
 import (
+	"hash/maphash"
 	"time"
 
 	"k8s.io/apimachinery/pkg/types"
@@ -14,22 +15,21 @@ import (
 type Memo struct {
 	// Node is the one that wanted it last.
 	Node string
-	// VolumeOwner is its uid, once it has been seen to own a volume.
-	VolumeOwner types.UID
+	// volumeOwner is its uid, once it has been seen to own a volume.
+	volumeOwner sum
 
 	// The object was as wanted while it had this uid and these fields of ours.
-	wanted, version string
-	fields          ownership
-	uid             types.UID
+	wanted, fields, uid sum
+	version             string
 	// serverSorts says that the server puts our list items in an order of its own.
 	serverSorts bool
 	// failedInspections counts the inspections in a row that could not see all.
 	failedInspections uint8
 
-	// applied is what the object was last given. It is nil if this process has not seen that.
-	applied *applied
-	// stamp tells that apply from a later one.
+	// stamp tells our last apply from a later one.
 	stamp uint32
+	// applied is what the object was given then. It is nil if this process has not seen that.
+	applied *applied
 	// takesFrom are the managers of the set's other patches whose fields this one may take.
 	takesFrom []string
 	// carried has the ignored fields of an object that was deleted to be replaced.
@@ -38,7 +38,28 @@ type Memo struct {
 	fight    *fight
 }
 
-// ownership sums up what we own of an object.
+// A sum stands for a value that is only ever compared, in less memory. It differs from process to process, and is 0 for the zero value.
+type sum uint64
+
+var seed = maphash.MakeSeed()
+
+func sumOf[T comparable](value T) sum {
+	if value == *new(T) {
+		return 0
+	}
+	return sum(maphash.Comparable(seed, value))
+}
+
+// OwnsVolume reports whether an object has been seen to own a volume.
+func (m Memo) OwnsVolume(uid types.UID) bool { return m.volumeOwner == sumOf(uid) }
+
+// OwningVolume returns m for an object that has just been seen to.
+func (m Memo) OwningVolume(uid types.UID) Memo {
+	m.volumeOwner = sumOf(uid)
+	return m
+}
+
+// ownership is what we own of an object.
 type ownership struct {
 	applied, updated uint64
 	annotation       string
@@ -65,7 +86,7 @@ func (s *TaskState) Attempt(set *Set) string {
 	state := []any{set.ParentInput, set.Epoch, s.content.digest}
 	switch {
 	case s.first == nil:
-	case s.content.digest == "":
+	case s.content.digest == 0:
 		state = append(state, s.first.GetUID())
 	case s.first.GetGeneration() != 0:
 		state = append(state, s.first.GetUID(), s.first.GetGeneration())

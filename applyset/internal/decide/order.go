@@ -65,10 +65,10 @@ func (r *round) order() func(Member) Hold {
 
 func dependentsFirst(holders []Member, dependsOn edges) func(Member) Hold {
 	dependent := map[string]string{}
-	deepest := map[string]Member{}
-	for _, m := range holders {
-		if _, seen := deepest[m.Node]; !seen {
-			deepest[m.Node] = m
+	deepest := map[string]*Member{}
+	for i, m := range holders {
+		if deepest[m.Node] == nil {
+			deepest[m.Node] = &holders[i]
 			dependsOn.visit(m.Node, dependent, m.Node)
 		}
 	}

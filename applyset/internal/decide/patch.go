@@ -54,7 +54,7 @@ func NewPatch(child Child, effect Effect, live *unstructured.Unstructured) *Patc
 		return isMap && len(entries) == 0
 	})
 	t.content.body = body
-	t.content.digest = object.DigestJSON(body)
+	t.content.digest = sumOf(object.DigestJSON(body))
 	t.steady = body
 	return t
 }

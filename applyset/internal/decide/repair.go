@@ -1,7 +1,6 @@
 package decide
 
 import (
-	"encoding/json"
 	"hash/crc32"
 	"maps"
 	"slices"
@@ -21,15 +20,27 @@ import (
 
 // applied is what an object was last given, with our marks. It is never changed.
 type applied struct {
-	body        rawjson.Split
+	body rawjson.Split
+	*treatment
+}
+
+// A treatment is how the fields of a body are compared and shown.
+type treatment struct {
 	ignored     []fieldpath.Path
 	secretPaths []string
 	createOnly  bool
 }
 
+// usualTreatment is shared by all the children that need no other.
+var usualTreatment = &treatment{}
+
 func (u *upkeep) pack() *applied {
-	body, _ := json.Marshal(u.content.body) // it was marshalled for its digest
-	return &applied{body: rawjson.Text(body).Split(), ignored: u.ignored, secretPaths: u.content.secretPaths, createOnly: u.createOnly}
+	body, _ := rawjson.Marshal(u.content.body) // it was marshalled for its digest
+	packed := &applied{rawjson.Text(body).Split(), usualTreatment}
+	if len(u.ignored)+len(u.content.secretPaths) > 0 || u.createOnly {
+		packed.treatment = &treatment{u.ignored, u.content.secretPaths, u.createOnly}
+	}
+	return packed
 }
 
 // CanRepair reports whether the memo has what its object was last given.
@@ -80,7 +91,7 @@ func (m Memo) Recovered(set *Set, key Key, live *unstructured.Unstructured, poli
 	u.ignored, _ = parsePaths(policy.Ignore, body) // they were checked when it was written
 	m.applied = u.pack()
 	m.stamp = stampOf(live, u.applier(set))
-	m.wanted = ""
+	m.wanted = 0
 	return m
 }
 

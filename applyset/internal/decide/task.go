@@ -84,7 +84,7 @@ type content struct {
 	body        map[string]any
 	secretPaths []string
 	// digest is of all of it, secrets too, and never leaves the process.
-	digest string
+	digest sum
 }
 
 // Ended returns a task that has no request left.

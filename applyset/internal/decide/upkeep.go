@@ -88,7 +88,7 @@ func (u *upkeep) intend(action contract.Action, cause contract.Cause) {
 func (u *upkeep) isSettled(set *Set) bool {
 	memo := u.Memo
 	switch {
-	case memo.wanted != u.content.digest, memo.uid != u.Live.GetUID():
+	case memo.wanted != u.content.digest, memo.uid != sumOf(u.Live.GetUID()):
 		return false
 	case memo.version == u.Live.GetResourceVersion():
 		return true
@@ -109,7 +109,7 @@ func (u *upkeep) isReordered(set *Set) bool {
 // settle ends the task, and remembers that Live is as wanted.
 func (u *upkeep) settle(set *Set) {
 	memo := &u.Memo
-	if memo.uid != u.Live.GetUID() || memo.version != u.Live.GetResourceVersion() {
+	if memo.uid != sumOf(u.Live.GetUID()) || memo.version != u.Live.GetResourceVersion() {
 		memo.fields = u.fields(set)
 		memo.stamp = stampOf(u.Live, u.applier(set))
 	}
@@ -120,7 +120,7 @@ func (u *upkeep) settle(set *Set) {
 		memo.applied = nil
 	}
 	memo.wanted = u.content.digest
-	memo.uid = u.Live.GetUID()
+	memo.uid = sumOf(u.Live.GetUID())
 	memo.version = u.Live.GetResourceVersion()
 	memo.cooldown = nil
 	memo.takesFrom = nil
@@ -130,13 +130,13 @@ func (u *upkeep) settle(set *Set) {
 }
 
 // fields digests what we own of Live.
-func (u *upkeep) fields(set *Set) ownership {
-	return ownership{
+func (u *upkeep) fields(set *Set) sum {
+	return sumOf(ownership{
 		applied:    fieldset.Digest(u.Live.Object, u.applier(set)),
 		updated:    fieldset.Digest(u.Live.Object, fieldset.Manager{Name: set.Manager, Operation: fieldset.Update}),
-		annotation: object.Digest([]byte(object.Annotation(u.Live, marks.Member))),
+		annotation: object.Annotation(u.Live, marks.Member),
 		hasLabels:  HasLabels(set, u.Live),
-	}
+	})
 }
 
 // wrote ends the task with the server's answer to its write.

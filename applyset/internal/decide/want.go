@@ -1,7 +1,6 @@
 package decide
 
 import (
-	"encoding/json"
 	"fmt"
 	"maps"
 	"slices"
@@ -13,6 +12,7 @@ import (
 	"github.com/bulkhead/bulkhead/internal/fieldpath"
 	"github.com/bulkhead/bulkhead/internal/marks"
 	"github.com/bulkhead/bulkhead/internal/object"
+	"github.com/bulkhead/bulkhead/internal/rawjson"
 	"github.com/bulkhead/bulkhead/internal/redact"
 )
 
@@ -100,7 +100,7 @@ func (t *Write) prepare(set *Set, child Child) error {
 	annotation := annotationOf(child, public)
 	annotation.TTL = t.withholdTTL(set, body)
 	t.want.annotation = set.Annotate(annotation, child.Ref)
-	t.content.digest = object.Digest([]byte(t.want.annotation + whole))
+	t.content.digest = sumOf([2]string{t.want.annotation, whole})
 	object.Map(body, "metadata", "annotations")[marks.Member] = t.want.annotation
 	t.steady = body
 	if len(t.ignored) > 0 {
@@ -207,7 +207,7 @@ func fingerprints(body map[string]any, ignored, secret []fieldpath.Path) (whole,
 		for _, path := range paths {
 			path.Blank(body)
 		}
-		data, err := json.Marshal(body)
+		data, err := rawjson.Marshal(body)
 		return object.Digest(data), err
 	}
 	whole, err = without(ignored)

@@ -266,8 +266,8 @@ func (t *Write) isStillOurs(set *Set, live *unstructured.Unstructured) bool {
 func (t *Write) observeDeletion(set *Set, left *unstructured.Unstructured) {
 	t.Memo.carried = t.ignoredFields()
 	t.Live = left
-	t.Memo.uid = ""
-	t.Memo.wanted = ""
+	t.Memo.uid = 0
+	t.Memo.wanted = 0
 	t.Verdict.Action = contract.ActionRecreated
 	t.stage = creating
 	t.edit = editState{}
