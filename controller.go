@@ -126,7 +126,8 @@ func (c *Controller) watchParents() error {
 
 func (c *Controller) onEvent(event informer.Event) {
 	name := types.NamespacedName{Namespace: event.Object.GetNamespace(), Name: event.Object.GetName()}
-	if c.standby.takes(name, event) {
+	priority := priorityOf(event)
+	if c.standby.takes(name, event, priority) {
 		return
 	}
 	if event.Type != apiwatch.Deleted {
@@ -135,7 +136,7 @@ func (c *Controller) onEvent(event informer.Event) {
 	if event.Type != apiwatch.Deleted && slices.Contains(event.Object.GetFinalizers(), metav1.FinalizerOrphanDependents) {
 		c.engine.applier.Remember(event.Object) // the garbage collector may take it off before a worker looks
 	}
-	c.queue.Add(name, priorityOf(event))
+	c.queue.Add(name, priority)
 }
 
 // wake takes the engine's wake-ups.

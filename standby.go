@@ -49,8 +49,8 @@ func newStandby(engine *Engine, waits bool) *standby {
 }
 
 // takes reports whether an event of a parent is the standby's to keep.
-func (s *standby) takes(name types.NamespacedName, event informer.Event) bool {
-	if !s.note(name, priorityOf(event)) {
+func (s *standby) takes(name types.NamespacedName, event informer.Event, priority queue.Priority) bool {
+	if !s.note(name, priority) {
 		return false
 	}
 	if event.Type != apiwatch.Deleted {

@@ -45,6 +45,7 @@ func (p *Pass) Finish(ctx context.Context) *Result {
 
 func (p *Pass) reportWrites() *report {
 	r := &report{}
+	r.Objects = slices.Grow(r.Objects, len(p.nodes.claims))
 	for _, n := range p.nodes.writers {
 		for _, w := range slices.Concat(n.writes, n.effects, n.repairs) {
 			r.add(w.state().Key.Subject(), n.ID, w.state().Verdict)

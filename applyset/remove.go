@@ -128,6 +128,7 @@ func (r *removal) isComplete() bool {
 
 // reportMembers adds the members' fates to a report.
 func (r *removal) reportMembers(to *report) {
+	to.Objects = slices.Grow(to.Objects, max(len(r.Members)-len(r.Wanted), 0))
 	for i, m := range r.Members {
 		if _, wanted := r.Wanted[m.Key]; wanted {
 			if m.Verdict.Failure != nil { // it could not be marked to stay

@@ -9,6 +9,7 @@ import (
 
 	"github.com/bulkhead/bulkhead/internal/defaults"
 	"github.com/bulkhead/bulkhead/internal/fieldpath"
+	"github.com/bulkhead/bulkhead/internal/memo"
 	"github.com/bulkhead/bulkhead/schemas"
 )
 
@@ -89,16 +90,27 @@ func (c *comparison) replay(root *place, withOwnership bool) error {
 }
 
 func parsePaths(option string, texts []string) ([]fieldpath.Path, error) {
-	var paths []fieldpath.Path
+	paths := make([]fieldpath.Path, len(texts))
 	for i, text := range texts {
-		path, err := fieldpath.Parse(text)
-		if err != nil {
-			return nil, fmt.Errorf("%s[%d]: %w", option, i, err)
+		parsed := parsePath(text)
+		if parsed.err != nil {
+			return nil, fmt.Errorf("%s[%d]: %w", option, i, parsed.err)
 		}
-		paths = append(paths, path)
+		paths[i] = parsed.path
 	}
 	return paths, nil
 }
+
+type parsedPath struct {
+	path fieldpath.Path
+	err  error
+}
+
+// parsePath has a memory, since a caller compares many objects with the same options.
+var parsePath = memo.Func(256, func(text string) parsedPath {
+	path, err := fieldpath.Parse(text)
+	return parsedPath{path, err}
+})
 
 // Equal reports whether two values have the same JSON, taking null, absent, an
 // empty list and an empty map to be the same. Label selectors and well-known
