@@ -1,6 +1,7 @@
 package applyset
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"maps"
@@ -84,6 +85,8 @@ func (b *background) join() *session {
 type inFlightRequests struct {
 	mu    sync.Mutex
 	byKey map[decide.Key]*inFlight
+	// answers is nil unless some have been collected, and no result has them yet. Not every pass gets as far as one.
+	answers *report
 }
 
 // An inFlight is a task that may outlive its pass. It is guarded by the mutex of inFlightRequests.
@@ -127,15 +130,16 @@ func (f *inFlightRequests) has(key decide.Key) bool {
 	return f.byKey[key] != nil
 }
 
-// collect returns the requests that are under way, with their last failure, and reports those that were answered since it
-// was last called. A pass calls it before it reads, so that it sees what a request did or else treats it as under way.
-func (f *inFlightRequests) collect() (underWay map[decide.Key]error, answered report) {
+// collect returns the requests that are under way, with their last failure, and sets the others aside for takeAnswers.
+// A pass calls it before it reads, so that it sees what a request did or else treats it as under way.
+func (f *inFlightRequests) collect() (underWay map[decide.Key]error) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	underWay = map[decide.Key]error{}
 	for _, key := range slices.SortedFunc(maps.Keys(f.byKey), decide.Key.Compare) {
 		if r := f.byKey[key]; r.answered {
-			answered.add(key.Subject(), r.node, r.verdict)
+			f.answers = cmp.Or(f.answers, &report{})
+			f.answers.add(key.Subject(), r.node, r.verdict)
 			delete(f.byKey, key)
 		} else {
 			underWay[key] = r.last
@@ -144,5 +148,16 @@ func (f *inFlightRequests) collect() (underWay map[decide.Key]error, answered re
 	if len(f.byKey) == 0 {
 		f.byKey = nil
 	}
-	return underWay, answered
+	return underWay
+}
+
+// takeAnswers returns what has been collected since it was last called.
+func (f *inFlightRequests) takeAnswers() (answers Result) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if f.answers != nil {
+		answers = f.answers.Result
+		f.answers = nil
+	}
+	return answers
 }

@@ -133,20 +133,7 @@ func (p *Pass) usesState() bool {
 	return p.applier.opts.Finalizer || p.set.IsRemote || !p.nodes.arePlain()
 }
 
-// newPass takes over the requests that have outlived earlier passes, and so must report their answers.
 func (p *Parent) newPass(opts PassOptions) (*Pass, error) {
-	pass, err := p.newReadingPass(opts)
-	if err != nil {
-		return nil, err
-	}
-	var answered report
-	pass.underWay, answered = pass.memory.inFlight.collect()
-	pass.earlier = answered.Result
-	return pass, nil
-}
-
-// newReadingPass returns one that must write no child.
-func (p *Parent) newReadingPass(opts PassOptions) (*Pass, error) {
 	nodes, err := newNodeTable(opts.Nodes)
 	if err != nil {
 		return nil, err
@@ -164,6 +151,7 @@ func (p *Parent) newReadingPass(opts PassOptions) (*Pass, error) {
 		p.memory.edit(func(n *notes) { n.remoteBreaker = cluster.breaker })
 	}
 	d.reader = newReader(cluster, p)
+	d.underWay = p.memory.inFlight.collect()
 	d.removed = map[types.UID]bool{}
 	pass := &Pass{driver: d, allowEmpty: opts.AllowEmpty, repairable: sync.OnceValue(p.memory.repairable)}
 	pass.opening = make(chan struct{}, 1)
@@ -235,6 +223,7 @@ func (p *Pass) worded(ref Ref, err error) error {
 func (p *Pass) conclude(r *report) *Result {
 	p.awaitUnpatches(r)
 	r.include(p.earlier)
+	r.include(p.memory.inFlight.takeAnswers())
 	r.Polled = p.references.conclude()
 	unlock := p.parent.lock()
 	if p.parent.book.isPolled {

@@ -128,7 +128,7 @@ func (b *bookkeeper) markingCluster(address string) (map[string]any, error) {
 
 // awaitCluster ends a teardown that does not have the children's cluster. The result is nil if it has.
 func (p *Parent) awaitCluster(ctx context.Context, opts PassOptions) (*Result, error) {
-	pass, err := p.newReadingPass(opts)
+	pass, err := p.newPass(opts)
 	if err != nil {
 		return nil, err
 	}
