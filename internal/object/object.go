@@ -4,6 +4,7 @@ package object
 import (
 	"crypto/sha256"
 	"encoding/base64"
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"maps"
@@ -84,6 +85,12 @@ func Copy(object map[string]any) (copied map[string]any, err error) {
 func Digest(data []byte) string {
 	sum := sha256.Sum256(data)
 	return base64.RawURLEncoding.EncodeToString(sum[:12])
+}
+
+// Sum is a Digest for what is kept only in memory.
+func Sum(text string) uint64 {
+	sum := sha256.Sum256([]byte(text))
+	return binary.BigEndian.Uint64(sum[:])
 }
 
 // DigestJSON is the Digest of values that came from JSON.

@@ -1,7 +1,6 @@
 package decide
 
 import (
-	"hash/maphash"
 	"time"
 
 	"k8s.io/apimachinery/pkg/types"
@@ -38,16 +37,14 @@ type Memo struct {
 	fight    *fight
 }
 
-// A sum stands for a value that is only ever compared, in less memory. It differs from process to process, and is 0 for the zero value.
+// A sum stands for a text that is only ever compared, in less memory. It is 0 for the empty one.
 type sum uint64
 
-var seed = maphash.MakeSeed()
-
-func sumOf[T comparable](value T) sum {
-	if value == *new(T) {
+func sumOf[T ~string](text T) sum {
+	if text == "" {
 		return 0
 	}
-	return sum(maphash.Comparable(seed, value))
+	return sum(object.Sum(string(text)))
 }
 
 // OwnsVolume reports whether an object has been seen to own a volume.
@@ -57,13 +54,6 @@ func (m Memo) OwnsVolume(uid types.UID) bool { return m.volumeOwner == sumOf(uid
 func (m Memo) OwningVolume(uid types.UID) Memo {
 	m.volumeOwner = sumOf(uid)
 	return m
-}
-
-// ownership is what we own of an object.
-type ownership struct {
-	applied, updated uint64
-	annotation       string
-	hasLabels        bool
 }
 
 // Unhindered returns m without the failures and fights that would put a write off.

@@ -2,6 +2,7 @@ package decide
 
 import (
 	"encoding/json"
+	"fmt"
 	"slices"
 	"time"
 
@@ -131,12 +132,9 @@ func (u *upkeep) settle(set *Set) {
 
 // fields digests what we own of Live.
 func (u *upkeep) fields(set *Set) sum {
-	return sumOf(ownership{
-		applied:    fieldset.Digest(u.Live.Object, u.applier(set)),
-		updated:    fieldset.Digest(u.Live.Object, fieldset.Manager{Name: set.Manager, Operation: fieldset.Update}),
-		annotation: object.Annotation(u.Live, marks.Member),
-		hasLabels:  HasLabels(set, u.Live),
-	})
+	applied := fieldset.Digest(u.Live.Object, u.applier(set))
+	updated := fieldset.Digest(u.Live.Object, fieldset.Manager{Name: set.Manager, Operation: fieldset.Update})
+	return sumOf(fmt.Sprintln(applied, updated, HasLabels(set, u.Live), object.Annotation(u.Live, marks.Member)))
 }
 
 // wrote ends the task with the server's answer to its write.

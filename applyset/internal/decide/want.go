@@ -100,7 +100,7 @@ func (t *Write) prepare(set *Set, child Child) error {
 	annotation := annotationOf(child, public)
 	annotation.TTL = t.withholdTTL(set, body)
 	t.want.annotation = set.Annotate(annotation, child.Ref)
-	t.content.digest = sumOf([2]string{t.want.annotation, whole})
+	t.content.digest = sumOf(t.want.annotation + whole)
 	object.Map(body, "metadata", "annotations")[marks.Member] = t.want.annotation
 	t.steady = body
 	if len(t.ignored) > 0 {
