@@ -148,9 +148,11 @@ func TestAnEditThatHasLandedIsNotRepeatedAsEachCacheFills(t *testing.T) {
 		w.fillSlowly(map[string]*atomic.Bool{"configmaps": &pages, "serviceaccounts": &accounts})
 		w.RunWith(g, bulkhead.Options{}, 0)
 		time.Sleep(12 * time.Second)
+		w.ResetRequests()
 		w.SetApp("p59", `{text: second}`)
 		time.Sleep(time.Second)
 		w.Now(w.Has("ConfigMap p59", "data.text", "second"))
+		w.Now(Holds(w.Sent("get ", "configmaps") == 1, "the echo of its write has had it read its children again:\n%s", w.Requests()))
 
 		w.ResetRequests()
 		accounts.Store(true)

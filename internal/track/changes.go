@@ -43,33 +43,41 @@ func (t *Parents) hear(p *Parent, c change) {
 }
 
 func (t *Parents) judgeChanges(p *Parent) {
-	changes := slices.DeleteFunc(p.changes, func(c change) bool { return !t.matters(p, c) })
+	var priorities []queue.Priority
+	for _, c := range p.changes {
+		if priority, wakes := t.judge(p, c); wakes {
+			t.noteCause(c.String(), p)
+			priorities = append(priorities, priority)
+		}
+	}
 	p.changes = nil
-	if len(changes) == 0 {
-		return
+	if len(priorities) > 0 {
+		go t.Enqueue(p.Name(), slices.Max(priorities)) // the caller of Reconcile may hold what its own wake-up needs
 	}
-	priority := queue.Resync
-	for _, c := range changes {
-		t.noteCause(c.String(), p)
-		priority = max(priority, c.priority)
+}
+
+func (t *Parents) judge(p *Parent, c change) (priority queue.Priority, wakes bool) {
+	if t.isEcho(p, c) { // which brings no news, so it can wait for the caches and for the other parents
+		return queue.Resync, p.Settled == nil
 	}
-	go t.Enqueue(p.Name(), priority) // the caller of Reconcile may hold what its own wake-up needs
+	return c.priority, t.matters(p, c)
+}
+
+// isEcho reports whether a pass has dealt with a child's version already.
+func (t *Parents) isEcho(p *Parent, c change) bool {
+	if !c.watch.key.members || c.Type == apiwatch.Deleted {
+		return false
+	}
+	return t.applier.HasSeen(p.Ref, c.ref(), c.Object.UID(), c.Object.ResourceVersion())
 }
 
 func (t *Parents) matters(p *Parent, c change) bool {
-	isOfChild := c.watch.key.members
-	isEcho := isOfChild && c.Type != apiwatch.Deleted && t.applier.HasSeen(p.Ref, c.ref(), c.Object.UID(), c.Object.ResourceVersion())
-	switch {
-	case p.Settled == nil:
-		return true
-	case isEcho:
-		return false
-	case c.Type != apiwatch.Modified:
+	if p.Settled == nil || c.Type != apiwatch.Modified {
 		return true
 	}
 	g := p.Settled.Graph
 	event := c.Event()
-	if isOfChild {
+	if c.watch.key.members {
 		node, isForeign := t.applier.IsForeignChange(p.Ref, event.Old, event.Object)
 		return !isForeign || g.Notices(node, event.Old, event.Object)
 	}
