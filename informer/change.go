@@ -1,6 +1,8 @@
 package informer
 
 import (
+	"strings"
+
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/watch"
@@ -41,7 +43,7 @@ func (e *Entry) Name() types.NamespacedName {
 }
 
 // UID returns the object's uid.
-func (e *Entry) UID() types.UID { return types.UID(e.uid) }
+func (e *Entry) UID() types.UID { return types.UID(strings.Clone(e.uid)) }
 
 // ResourceVersion returns the object's resourceVersion.
 func (e *Entry) ResourceVersion() string { return e.version }

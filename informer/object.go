@@ -79,6 +79,9 @@ func (f jsonForm) object(s *source, item wire.Item) *object {
 	if f.transform != nil {
 		w.registry.guard(w.target, "Transform", func() { o.apply(f.transform) })
 	}
+	if uid, _ := o.content.StringAt("metadata", "uid"); uid == o.uid {
+		o.uid = uid // so that it is stored once
+	}
 	return o
 }
 
@@ -122,7 +125,7 @@ func (o *object) completed(value any) *unstructured.Unstructured {
 	}
 	// Callers keep these for long, and a slice of the text would keep all of it alive.
 	if metadata, ok := content["metadata"].(map[string]any); ok {
-		for _, field := range [...][2]string{{"namespace", o.namespace}, {"name", o.name}, {"uid", o.uid}, {"resourceVersion", o.version}} {
+		for _, field := range [...][2]string{{"namespace", o.namespace}, {"name", o.name}, {"uid", strings.Clone(o.uid)}, {"resourceVersion", o.version}} {
 			if field[1] != "" {
 				delete(metadata, field[0]) // or a map of eight, as most are, would grow
 				metadata[field[0]] = field[1]

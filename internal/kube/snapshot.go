@@ -48,7 +48,7 @@ func readOf(c *Client, at Address, selector string) read {
 	return read{c.Tenant(), at.Mapping.Resource, at.namespace(), at.Name, selector}
 }
 
-// An answer is the server's to one read. It keeps its objects as text, which is a tenth of their size.
+// An answer is the server's to one read. It keeps its objects packed, in a fraction of their size.
 type answer struct {
 	done chan struct{}
 	err  error

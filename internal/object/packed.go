@@ -10,14 +10,14 @@ import (
 )
 
 // Packed is a server's answer, to keep until a cache has caught up. Most are
-// dropped within their pass. The others shrink to their JSON, since a burst has many.
+// dropped within their pass. The others shrink to the form that a cache has, since a burst has many.
 type Packed struct {
 	UID             types.UID
 	ResourceVersion string
 
 	mu      sync.Mutex
 	content map[string]any // until it has shrunk
-	text    rawjson.Text
+	split   rawjson.Split
 }
 
 // Pack takes an object that came from JSON, and that must not change until Shrink.
@@ -35,14 +35,14 @@ func (p *Packed) Shrink() {
 	if p.content != nil {
 		data, _ := rawjson.Marshal(p.content) // it came from JSON
 		p.content = nil
-		p.text = rawjson.Text(data)
+		p.split = rawjson.Text(data).Split()
 	}
 }
 
 // Unpack returns a copy of the object, which must not be changed.
 func (p *Packed) Unpack() *unstructured.Unstructured {
 	p.Shrink()
-	content, _ := p.text.ReadOnly().(map[string]any)
+	content, _ := p.split.ReadOnly().(map[string]any)
 	return &unstructured.Unstructured{Object: content}
 }
 

@@ -38,11 +38,9 @@ func BenchmarkFleet(b *testing.B) {
 		}
 		return content
 	}
-	text := func(data []byte) Text { return Text(data) }
 	split := func(data []byte) Split { return Text(data).Split() }
 
 	b.Run("bytes", func(b *testing.B) { measure(b, alike, bytes.Clone, unmarshal) })
-	b.Run("text", func(b *testing.B) { measure(b, alike, text, Text.Value) })
 	b.Run("split", func(b *testing.B) { measure(b, alike, split, Split.Value) })
 	b.Run("split-unlike", func(b *testing.B) { measure(b, unlike, split, Split.Value) })
 
