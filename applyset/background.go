@@ -85,7 +85,7 @@ func (b *background) join() *session {
 type inFlightRequests struct {
 	mu    sync.Mutex
 	byKey map[decide.Key]*inFlight
-	// answers is nil unless some have been collected, and no result has them yet. Not every pass gets as far as one.
+	// answers are those that no result has reported yet, or nil. They wait here because a pass may end without a result.
 	answers *report
 }
 

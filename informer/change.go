@@ -37,8 +37,8 @@ func (c Change) Event() Event {
 // Entry is one version of an object, as a cache keeps it.
 type Entry object
 
-// Name returns the object's namespace and name.
-func (e *Entry) Name() types.NamespacedName {
+// NamespacedName returns the object's namespace and name.
+func (e *Entry) NamespacedName() types.NamespacedName {
 	return types.NamespacedName{Namespace: e.namespace, Name: e.name}
 }
 

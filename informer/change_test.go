@@ -15,7 +15,7 @@ func TestChangesAndLabelIndexesDecodeNothingUntilAsked(t *testing.T) {
 		s.put("a", "1", "red")
 		l := lease(t, r, things, WatchOptions{LabelIndexes: []string{"color"}, OnChange: func(c Change) {
 			last = c
-			j.add(c.Type, c.Initial, c.Object.Name().Name, c.Object.UID(), c.Object.ResourceVersion(), c.Object.Label("color"), c.Object.Label("size"))
+			j.add(c.Type, c.Initial, c.Object.NamespacedName().Name, c.Object.UID(), c.Object.ResourceVersion(), c.Object.Label("color"), c.Object.Label("size"))
 		}})
 		j.expect(t, "ADDED true a 1 2 red")
 		s.put("a", "1", "blue")

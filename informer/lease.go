@@ -18,7 +18,7 @@ type WatchOptions struct {
 	// OnEvent hears of each change after the cache has it, starting with an
 	// Added for each object that is already there.
 	OnEvent func(Event)
-	// OnChange hears the same, and decodes only what it asks for. That is cheaper if most changes are of no interest.
+	// OnChange hears the same, but an object is decoded only if the handler asks. That is cheaper if most changes are of no interest.
 	OnChange func(Change)
 	// Handler is a client-go handler that hears the same. It always gets
 	// *unstructured.Unstructured, never a tombstone.
@@ -30,7 +30,7 @@ type WatchOptions struct {
 	// its name, so one name must mean one function. A function must be quick,
 	// leave its argument as it is, and not call into this package.
 	Indexes map[string]func(*unstructured.Unstructured) []string
-	// LabelIndexes are labels to index by, each under its own name. They need no object decoded.
+	// LabelIndexes are labels to index by, each under its own name. Unlike Indexes, they decode no object.
 	LabelIndexes []string
 	// Transform edits each object before it is stored, usually to drop fields.
 	// It cannot change the name, namespace, uid or resourceVersion. If it

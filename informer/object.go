@@ -80,7 +80,7 @@ func (f jsonForm) object(s *source, item wire.Item) *object {
 		w.registry.guard(w.target, "Transform", func() { o.apply(f.transform) })
 	}
 	if uid, _ := o.content.StringAt("metadata", "uid"); uid == o.uid {
-		o.uid = uid // so that it is stored once
+		o.uid = uid // this equal string is part of the content, so the copy can be freed
 	}
 	return o
 }
@@ -127,7 +127,7 @@ func (o *object) completed(value any) *unstructured.Unstructured {
 	if metadata, ok := content["metadata"].(map[string]any); ok {
 		for _, field := range [...][2]string{{"namespace", o.namespace}, {"name", o.name}, {"uid", strings.Clone(o.uid)}, {"resourceVersion", o.version}} {
 			if field[1] != "" {
-				delete(metadata, field[0]) // or a map of eight, as most are, would grow
+				delete(metadata, field[0]) // Go grows a map of eight entries even to overwrite one, and most metadata has eight
 				metadata[field[0]] = field[1]
 			}
 		}

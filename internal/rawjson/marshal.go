@@ -8,13 +8,13 @@ import (
 	"sync"
 )
 
-// deepest is where json.Marshal takes over, which can tell a cycle.
+// deepest is the depth at which json.Marshal takes over, since it detects a cycle.
 const deepest = 100
 
 var buffers = sync.Pool{New: func() any { return &bytes.Buffer{} }}
 
-// Marshal returns what json.Marshal would, byte for byte. It spares the maps, lists and
-// strings of JSON data the reflection, which else costs more than to render a child.
+// Marshal returns what json.Marshal would, byte for byte. It is quicker,
+// since it writes the maps, lists and strings of JSON data without reflection.
 func Marshal(value any) ([]byte, error) {
 	buffer := buffers.Get().(*bytes.Buffer)
 	defer buffers.Put(buffer)

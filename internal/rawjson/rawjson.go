@@ -66,7 +66,7 @@ func (t Text) Field(name string) Text {
 type reader struct {
 	text string
 	at   int
-	// holes fills those of the text, if that is a shape.
+	// holes has the values, if the text is a shape.
 	holes holes
 	// fieldSet decodes a set of fields, if those are shared.
 	fieldSet func(text string) any

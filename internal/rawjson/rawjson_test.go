@@ -108,6 +108,14 @@ func TestLikeObjectsShareAllButTheirDifferences(t *testing.T) {
 	}
 }
 
+func TestSpacesMakeNoNewShape(t *testing.T) {
+	compact := Text(`{"metadata":{"name":"a","generation":1}}`).Split()
+	spaced := Text(`{"metadata": {"name": "bc", "generation": 20}}`).Split()
+	if compact.model != spaced.model {
+		t.Errorf("the shapes are %s and %s", compact.model.shape, spaced.model.shape)
+	}
+}
+
 func TestAModelGoesWithTheLastOfItsObjects(t *testing.T) {
 	shape := Text(`{"only this test has the name":"a secret"}`).Split().model.shape
 	for range 1000 { // a cleanup runs some time after a collection

@@ -5,7 +5,7 @@ import (
 	"sync"
 )
 
-// A hole stands in a shape for a string, a number or the like. Valid JSON has neither outside its strings.
+// A hole stands in a shape for a string, a number or the like. Valid JSON has neither of these characters outside its strings.
 const (
 	stringHole = '$'
 	wordHole   = '?'
@@ -105,7 +105,7 @@ func (r *reader) enter(name string) bool {
 	return false
 }
 
-// name reads that of an object's member.
+// name reads the name of an object's member.
 func (r *reader) name() string {
 	if r.peek() == stringHole {
 		return r.fill()

@@ -31,7 +31,7 @@ type change struct {
 
 func (c change) ref() contract.Ref {
 	kind := c.watch.key.Kind
-	name := c.Object.Name()
+	name := c.Object.NamespacedName()
 	return contract.Ref{Group: kind.Group, Kind: kind.Kind, Namespace: name.Namespace, Name: name.Name}
 }
 
