@@ -3,6 +3,7 @@ package applyset
 import (
 	"container/list"
 	"context"
+	"iter"
 	"maps"
 	"slices"
 	"strings"
@@ -24,11 +25,13 @@ const (
 	leastInBatch = 20
 	// mostInBatch keeps the selector below 8 KiB, which is all that some proxies take.
 	mostInBatch = 100
-	// deletionMemory is how long a parent is expected to get its teardown here.
+	// farthest is how far a batch looks for its parents, to either side of the one that asks.
+	farthest = 10 * mostInBatch
+	// deletionMemory is how long a parent is expected to be torn down here.
 	deletionMemory = time.Hour
 )
 
-// deletions are the parents that were seen being deleted, and have had no teardown since. The zero value has none.
+// deletions are the parents that were seen being deleted, and are not torn down yet. The zero value has none.
 type deletions struct {
 	mu      sync.Mutex
 	inOrder list.List // of *deletion
@@ -81,22 +84,50 @@ func (d *deletions) forget(id string) {
 	}
 }
 
+// leaveBatches keeps a parent's place, since a teardown that has had to wait will come again.
+func (d *deletions) leaveBatches(id string) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if element := d.byID[id]; element != nil {
+		clear(element.Value.(*deletion).batches)
+	}
+}
+
+// around yields a deletion, then later ones, and then earlier ones, since teardowns can come in any order.
+func around(place *list.Element) iter.Seq[*deletion] {
+	return func(yield func(*deletion) bool) {
+		for later, steps := place, 0; later != nil && steps < farthest; later, steps = later.Next(), steps+1 {
+			if !yield(later.Value.(*deletion)) {
+				return
+			}
+		}
+		for earlier, steps := place.Prev(), 0; earlier != nil && steps < farthest; earlier, steps = earlier.Prev(), steps+1 {
+			if !yield(earlier.Value.(*deletion)) {
+				return
+			}
+		}
+	}
+}
+
 // batchFor returns a parent's batch, or nil if too few parents wait. If it is new, the caller must list it for the sets with these ids.
 func (d *deletions) batchFor(id string, key batchKey) (_ *batch, ids []string) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	first := d.byID[id]
-	if first == nil {
+	place := d.byID[id]
+	if place == nil {
 		return nil, nil
 	}
-	own := first.Value.(*deletion)
+	own := place.Value.(*deletion)
 	if own.batches[key].isFresh() {
 		return own.batches[key], nil
 	}
 	var joining []*deletion
-	for element, steps := first, 0; element != nil && len(joining) < mostInBatch && steps < 10*mostInBatch; element, steps = element.Next(), steps+1 {
-		if other := element.Value.(*deletion); other.namespace == own.namespace && !other.batches[key].isFresh() {
+	for other := range around(place) {
+		if other.namespace == own.namespace && !other.batches[key].isFresh() {
 			joining = append(joining, other)
+		}
+		if len(joining) == mostInBatch {
+			break
 		}
 	}
 	if len(joining) < leastInBatch {

@@ -22,7 +22,7 @@ import (
 // It releases the members instead if the parent has [OrphanAnnotation], or was
 // seen being deleted with the orphan policy.
 func (p *Parent) Teardown(ctx context.Context, opts PassOptions) (*Result, error) {
-	defer p.applier.deletions.forget(p.set.ID) // what a batch has shown holds for one teardown
+	defer p.applier.deletions.leaveBatches(p.set.ID) // what a batch has shown holds for one teardown
 	if result, err := p.awaitCluster(ctx, opts); result != nil || err != nil {
 		return result, err
 	}
