@@ -6,7 +6,7 @@ require (
 	github.com/go-logr/logr v1.4.3
 	github.com/google/go-cmp v0.7.0
 	github.com/prometheus/client_golang v1.23.2
-	github.com/bulkhead/bulkhead v0.0.0-20270101035251-23d936ed003f
+	github.com/bulkhead/bulkhead v0.0.0-20270101043425-40e697166991
 	k8s.io/api v0.35.0
 	k8s.io/apimachinery v0.35.0
 	k8s.io/client-go v0.35.0
