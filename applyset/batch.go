@@ -25,9 +25,9 @@ const (
 	leastInBatch = 20
 	// mostInBatch keeps the selector below 8 KiB, which is all that some proxies take.
 	mostInBatch = 100
-	// farthest is how far a batch looks for its parents, to either side of the one that asks.
+	// farthest is how many deletions a batch looks through, on each side of the one that asks for it.
 	farthest = 10 * mostInBatch
-	// deletionMemory is how long a parent is expected to be torn down here.
+	// deletionMemory is when a parent is forgotten at the latest, in case its teardown never ends here.
 	deletionMemory = time.Hour
 )
 
@@ -84,7 +84,7 @@ func (d *deletions) forget(id string) {
 	}
 }
 
-// leaveBatches keeps a parent's place, since a teardown that has had to wait will come again.
+// leaveBatches takes a parent out of its batches. It can join new ones, since a teardown that had to wait will come again.
 func (d *deletions) leaveBatches(id string) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
